@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from wfst_asr.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real speech, models and format samples, which is not part of the repository."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the data sets in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Run `wfst-asr` in this process; the result has `exit_code`, `stdout` and `stderr`."""
+    return lambda *args, stdin=None: CliRunner().invoke(main, list(map(str, args)), stdin, catch_exceptions=False)

@@ -1,0 +1,1 @@
+"""Speech decoding with weighted finite-state graphs."""

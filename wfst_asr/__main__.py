@@ -1,0 +1,4 @@
+from wfst_asr.cli import main
+
+if __name__ == "__main__":
+    main()

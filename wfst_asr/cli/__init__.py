@@ -1,0 +1,52 @@
+"""The `wfst-asr` command: finds the subcommands, and turns errors and warnings into single lines."""
+
+import importlib
+import logging
+import pkgutil
+import warnings
+from typing import Any
+
+import click
+
+from wfst_asr.cli import commands
+from wfst_asr.errors import InputWarning, WfstAsrError
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it is called, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(ctx):
+            return None
+        return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings(action="always", category=InputWarning):
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except WfstAsrError as error:
+                raise click.ClickException(str(error)) from error
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                cause = f"{error.filename}: {error.strerror}; check the path" if error.filename else str(error)
+                raise click.ClickException(cause) from error
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group("wfst-asr", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="wfst-asr")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+def main(quiet: bool) -> None:
+    """Compile speech-decoding graphs, and search them."""
+    log = logging.getLogger("wfst_asr")
+    log.handlers = [_Progress()]
+    log.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -1,0 +1,1 @@
+"""One module a subcommand, named for it; each defines `command`."""

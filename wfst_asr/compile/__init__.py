@@ -1,0 +1,1 @@
+"""From tokens, lexicon and language model to a graph."""

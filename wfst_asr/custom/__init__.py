@@ -1,0 +1,1 @@
+"""New words, slots and bias phrases."""

@@ -1,0 +1,1 @@
+"""Measuring, tuning and explaining results."""

@@ -1,0 +1,1 @@
+"""Our grammars, n-grams and bias lists for neural recognisers."""

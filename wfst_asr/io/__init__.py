@@ -1,0 +1,1 @@
+"""Files: text, Kaldi archives, NumPy files, audio and transcripts."""

@@ -1,0 +1,21 @@
+"""Hands NumPy arrays to the C extensions."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+_C_TYPES = {
+    **{f"i{size}": f"int{8 * size}_t[]" for size in (1, 2, 4, 8)},
+    **{f"u{size}": f"uint{8 * size}_t[]" for size in (1, 2, 4, 8)},
+    "b1": "uint8_t[]",
+    "f4": "float[]",
+    "f8": "double[]",
+}
+
+
+def pointer(ffi: Any, array: NDArray[Any], struct: str | None = None) -> Any:
+    """Return a C view of a contiguous array, typed by its dtype so that cffi refuses a mismatch.
+
+    An array of records needs the name of its `struct`. The view keeps the array alive; a C field set from it does not.
+    """
+    return ffi.from_buffer(f"{struct}[]" if struct else _C_TYPES[array.dtype.str[1:]], array)

@@ -1,0 +1,1 @@
+"""Training HMM acoustic models."""
