@@ -1,0 +1,100 @@
+"""`wfst-asr score`."""
+
+import dataclasses
+import json
+import unicodedata
+from collections.abc import Iterator, Mapping
+
+import click
+
+from wfst_asr.cli import options
+from wfst_asr.errors import FormatError, warn
+from wfst_asr.evaluate.wer import Errors, Pair, Score, score
+from wfst_asr.io.lists import read_bias
+from wfst_asr.io.transcripts import read_transcripts
+
+
+@click.command()
+@click.argument("reference")
+@click.argument("hypothesis")
+@click.option("--bias", metavar="FILE", help="Also give B-WER and U-WER, for words in and not in this bias list.")
+@click.option("--ignore-punctuation", is_flag=True, help="Drop punctuation, and split words at dashes.")
+@click.option("--characters", is_flag=True, help="Score characters, without spaces, in place of words.")
+@click.option("--only-present", is_flag=True, help="Leave out utterances that have no hypothesis.")
+@click.option("--alignments", is_flag=True, help="Also show each utterance's alignment.")
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
+@options.encoding
+def command(
+    reference: str,
+    hypothesis: str,
+    bias: str | None,
+    ignore_punctuation: bool,
+    characters: bool,
+    only_present: bool,
+    alignments: bool,
+    as_json: bool,
+    encoding: str,
+) -> None:
+    """Give the word error rate of HYPOTHESIS against REFERENCE, ignoring case.
+
+    Each holds `id WORD WORD` lines, or JSON Lines with `id` and `text`; `-` is standard input.
+    """
+    references, hypotheses = read_transcripts(reference, encoding), read_transcripts(hypothesis, encoding)
+    for path, transcripts in ((reference, references), (hypothesis, hypotheses)):
+        if not transcripts:
+            raise FormatError(f"{path}: there are no transcripts; write `id WORD WORD` on each line")
+    if references.keys().isdisjoint(hypotheses):
+        raise FormatError(
+            f"{hypothesis}: none of its ids, such as {next(iter(hypotheses))!r}, is in {reference}, "
+            f"which has {next(iter(references))!r}; start each line with the utterance's id"
+        )
+    if only_present:
+        references = {key: words for key, words in references.items() if key in hypotheses}
+    lists = read_bias(bias, encoding) if bias else None
+    result = score(references, hypotheses, bias=lists, ignore_punctuation=ignore_punctuation, characters=characters)
+
+    _name(result.missing, f"{hypothesis}: no hypothesis, so all words count as deleted (or use --only-present),")
+    _name(result.extra, f"{reference}: no reference, so nothing is scored,")
+    if isinstance(lists, Mapping):
+        _name([key for key in references if key not in lists], f"{bias}: no bias list")
+    name = "CER" if characters else "WER"
+    rates = {name: result.total} | ({f"U-{name}": result.unbiased, f"B-{name}": result.biased} if bias else {})
+    click.echo(_json(result, rates, alignments) if as_json else "\n".join(_text(result, rates, alignments)))
+
+
+def _name(ids: list[str], cause: str) -> None:
+    if ids:
+        warn(f"{cause} for {len(ids):,} of the ids: {' '.join(ids[:10])}{' ...' if len(ids) > 10 else ''}")
+
+
+def _json(result: Score, rates: dict[str, Errors], alignments: bool) -> str:
+    record = {
+        **{name.lower().replace("-", "_"): {"rate": e.rate, **dataclasses.asdict(e)} for name, e in rates.items()},
+        **{name: getattr(result, name) for name in ("utterances", "wrong_utterances", "missing", "extra")},
+    }
+    return json.dumps(record | ({"alignments": result.alignments} if alignments else {}), ensure_ascii=False)
+
+
+def _text(result: Score, rates: dict[str, Errors], alignments: bool) -> Iterator[str]:
+    for key, pairs in result.alignments.items() if alignments else ():
+        yield key
+        for row in zip(("  ref", "  hyp", "     "), *map(_column, pairs), strict=True):
+            yield " ".join(row).rstrip()
+    for name, e in rates.items():
+        breakdown = f"{e.insertions} ins, {e.deletions} del, {e.substitutions} sub"
+        yield f"%{name} {e.rate:.2f} [ {e.errors} / {e.length}, {breakdown} ]"
+    wrong = result.wrong_utterances
+    yield f"%SER {100 * wrong / result.utterances:.2f} [ {wrong} / {result.utterances} ]"
+
+
+def _column(pair: Pair) -> list[str]:
+    said, heard = pair
+    edit = "I" if said is None else "D" if heard is None else "" if said == heard else "S"
+    cells = (said or "*", heard or "*", edit)
+    width = max(map(_width, cells))
+    return [cell + " " * (width - _width(cell)) for cell in cells]
+
+
+def _width(text: str) -> int:
+    """Return how many terminal columns `text` fills."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))

@@ -1,0 +1,123 @@
+"""Word and character error rates, and their split between biased words and the rest."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from rapidfuzz.distance import Levenshtein
+
+from wfst_asr.io.lists import Entry, as_entries
+from wfst_asr.io.text import fields
+from wfst_asr.lexicon.words import fold
+
+Pair = tuple[str | None, str | None]
+Transcripts = Mapping[str, str | Sequence[str]]
+Phrases = Iterable[str | Entry]
+
+_SPOKEN_MARKS = "#%&@"  # Unicode counts these as punctuation, but they stand for words
+
+
+@dataclass
+class Errors:
+    length: int = 0  # of the reference
+    substitutions: int = 0
+    deletions: int = 0
+    insertions: int = 0
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
+    def rate(self) -> float:
+        """Errors per 100 reference words. An empty reference counts as one word."""
+        return 100 * self.errors / max(self.length, 1)
+
+    def add(self, reference: str | None, hypothesis: str | None) -> None:
+        if reference is None:
+            self.insertions += 1
+            return
+        self.length += 1
+        if hypothesis is None:
+            self.deletions += 1
+        elif hypothesis != reference:
+            self.substitutions += 1
+
+
+@dataclass
+class Score:
+    total: Errors = field(default_factory=Errors)
+    biased: Errors = field(default_factory=Errors)
+    unbiased: Errors = field(default_factory=Errors)
+    alignments: dict[str, list[Pair]] = field(default_factory=dict, repr=False)
+    missing: list[str] = field(default_factory=list)  # ids with no hypothesis: all their words count as deleted
+    extra: list[str] = field(default_factory=list)  # ids with no reference, which are not scored
+
+    @property
+    def utterances(self) -> int:
+        return len(self.alignments)
+
+    @property
+    def wrong_utterances(self) -> int:
+        return sum(any(said != heard for said, heard in pairs) for pairs in self.alignments.values())
+
+
+def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
+    """Pair words, compared as they are, with the fewest edits. None stands opposite a deleted or inserted word."""
+    ids: dict[str, int] = {}
+    numbered = [[ids.setdefault(word, len(ids)) for word in words] for words in (reference, hypothesis)]
+    pairs: list[Pair] = []
+    for edit in Levenshtein.opcodes(numbered[0], numbered[1]):
+        said, heard = reference[edit.src_start : edit.src_end], hypothesis[edit.dest_start : edit.dest_end]
+        pairs += zip(said or [None] * len(heard), heard or [None] * len(said), strict=True)
+    return pairs
+
+
+def score(
+    references: Transcripts,
+    hypotheses: Transcripts,
+    *,
+    bias: Phrases | Mapping[str, Phrases] | None = None,
+    ignore_punctuation: bool = False,
+    characters: bool = False,
+) -> Score:
+    """Compare transcripts by id, ignoring case. `bias` is one list, or a list for each id.
+
+    An error counts as biased if its reference word, or the word that it inserts, is in a phrase of the list.
+    """
+
+    def units(text: str | Sequence[str]) -> list[str]:
+        words = fields(fold(text if isinstance(text, str) else " ".join(text)))
+        if ignore_punctuation:
+            words = [part for word in words for part in _without_punctuation(word)]
+        return list("".join(words)) if characters else words
+
+    def listed(phrases: Phrases) -> set[str]:
+        return set(units([entry.text for entry in as_entries(phrases)]))
+
+    result = Score(
+        missing=[key for key in references if key not in hypotheses],
+        extra=[key for key in hypotheses if key not in references],
+    )
+    shared = set() if bias is None or isinstance(bias, Mapping) else listed(bias)
+    for key, reference in references.items():
+        biased = listed(bias.get(key, ())) if isinstance(bias, Mapping) else shared
+        result.alignments[key] = align(units(reference), units(hypotheses.get(key, "")))
+        for said, heard in result.alignments[key]:
+            result.total.add(said, heard)
+            (result.biased if (said or heard) in biased else result.unbiased).add(said, heard)
+    return result
+
+
+@lru_cache(maxsize=1 << 16)
+def _without_punctuation(word: str) -> list[str]:
+    """Split `word` at dashes and slashes, and drop other punctuation but for an apostrophe inside a word."""
+    kept = []
+    for character in word:
+        category = unicodedata.category(character)
+        if category == "Pd" or character == "/":
+            kept.append(" ")
+        elif category[0] != "P" or character in _SPOKEN_MARKS or character == "'":
+            kept.append(character)
+    return [part for piece in fields("".join(kept)) if (part := piece.strip("'"))]

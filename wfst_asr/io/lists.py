@@ -1,0 +1,156 @@
+"""Reads the lists of `--bias`, `--slot` and `--words`: one entry a line, with its details after tabs."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.text import compose, fields, read_lines
+from wfst_asr.io.transcripts import by_id, is_record, parse_json, parse_record
+
+MAX_ENTRY_LENGTH = 1000
+
+_WEIGHT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_COMMA_WEIGHT = re.compile(r"[-+]?[0-9]+,[0-9]+")
+_LEADING_ID = re.compile(r'\s*\{\s*"id"\s*:\s*"([^"\\]*)"')
+
+
+class Entry(NamedTuple):
+    text: str
+    weight: float | None = None
+    sounds: str | None = None  # phones, or words that sound the same
+    like: str | None = None  # a known word whose contexts a new one borrows
+    source: str = "list"
+    line: int = 0
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+class UtteranceLists(Mapping[str, list[Entry]]):
+    """A bias list for each utterance id. A row is parsed only when it is asked for."""
+
+    def __init__(self, rows: Iterable[tuple[int, str]], source: str) -> None:
+        self.source = source
+        self._rows = by_id(((number, self._id(number, line), (number, line)) for number, line in rows), source)
+
+    def __getitem__(self, key: str) -> list[Entry]:
+        number, line = self._rows[key]
+        place = f"{self.source}:{number}"
+        items = parse_record(line, place, "bias", list)[1] if is_record(line) else parse_json(_last_column(line), place)
+        return as_entries(items, self.source, number)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _id(self, number: int, line: str) -> str:
+        if is_record(line):
+            leading = _LEADING_ID.match(line)
+            return leading[1] if leading else parse_record(line, f"{self.source}:{number}", "bias", list)[0]
+        if not _last_column(line).startswith("["):
+            raise FormatError(f"{self.source}:{number}: the last column is not a JSON list; add one after a tab")
+        return line.partition("\t")[0].strip(" ")
+
+
+def read_list(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
+    """Read `phrase[<TAB>weight]` lines."""
+    return _phrases(_rows(path, encoding), str(path))
+
+
+def read_bias(path: StrPath, encoding: str = "utf-8") -> list[Entry] | UtteranceLists:
+    """Read one list for all utterances or, from JSON Lines or rows that end in a JSON list, one for each."""
+    rows = _rows(path, encoding)
+    if rows and (is_record(rows[0][1]) or _last_column(rows[0][1]).startswith("[")):
+        return UtteranceLists(rows, str(path))
+    return _phrases(rows, str(path))
+
+
+def read_words(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
+    """Read lines of a word and, each after a tab and each optional, how it sounds, `like WORD` and a weight."""
+    entries = []
+    for number, line in _rows(path, encoding):
+        place = f"{path}:{number}"
+        text, *details = _columns(line, place)
+        found: dict[str, Any] = {}
+        for detail in filter(None, details):
+            value: Any
+            if _WEIGHT.fullmatch(detail) or _COMMA_WEIGHT.fullmatch(detail):
+                kind, value = "weight", _weight(detail, place)
+            elif detail.startswith("like ") and detail.count(" ") == 1:
+                kind, value = "like", detail.removeprefix("like ")
+            else:
+                kind, value = "sounds", detail
+            if kind in found:
+                raise FormatError(
+                    f"{place}: {text!r} has both {found[kind]!r} and {value!r}; "
+                    "give each variant its own line, with spaces between its phones"
+                )
+            found[kind] = value
+        entries.append(Entry(text, **found, source=str(path), line=number))
+    return entries
+
+
+def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
+    """Return as entries one phrase, a mapping of phrase to weight, or any mix of phrases, pairs and entries."""
+    if isinstance(items, str | Entry) or not isinstance(items, Iterable):
+        items = [items]
+    entries = []
+    for item in items.items() if isinstance(items, Mapping) else items:
+        if not isinstance(item, Entry):
+            text, weight = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
+            if not isinstance(text, str) or not (weight is None or (isinstance(weight, Real) and abs(weight) < 1e30)):
+                place = Entry("", source=source, line=line).place
+                raise FormatError(f"{place}: {item!r:.60} is not an entry; give a phrase, or a phrase and a weight")
+            if not (text.isascii() and text.isalpha()):
+                text = " ".join(fields(compose(text)))
+            item = Entry(text, None if weight is None else float(weight), None, None, source, line)
+            if not 0 < len(text) <= MAX_ENTRY_LENGTH:
+                raise _bad_length(text, item.place)
+        entries.append(item)
+    return entries
+
+
+def _rows(path: StrPath, encoding: str) -> list[tuple[int, str]]:
+    return [(n, line) for n, line in read_lines(path, encoding) if line.strip() and not line.startswith("# ")]
+
+
+def _last_column(line: str) -> str:
+    _, tab, last = line.rstrip().rpartition("\t")
+    return last.lstrip() if tab else ""
+
+
+def _columns(line: str, place: str) -> list[str]:
+    columns = [" ".join(fields(column)) if " " in column else column for column in line.strip(" \t").split("\t")]
+    if len(longest := max(columns, key=len)) > MAX_ENTRY_LENGTH:
+        raise _bad_length(longest, place)
+    return columns
+
+
+def _bad_length(text: str, place: str) -> FormatError:
+    return FormatError(f"{place}: an entry has {len(text):,} characters; give 1 to {MAX_ENTRY_LENGTH:,} in each")
+
+
+def _phrases(rows: list[tuple[int, str]], source: str) -> list[Entry]:
+    entries = []
+    for number, line in rows:
+        place = f"{source}:{number}"
+        text, *details = filter(None, _columns(line, place))
+        weight = _weight(" ".join(details), place) if details else None
+        entries.append(Entry(text, weight, None, None, source, number))
+    return entries
+
+
+def _weight(text: str, place: str) -> float:
+    if not (_WEIGHT.fullmatch(text) and math.isfinite(float(text))):
+        raise FormatError(f"{place}: {text[:40]!r} follows a tab but is not a weight; write a number such as 2.5")
+    return float(text)

@@ -1,0 +1,70 @@
+"""Reads what was said and by whom: Kaldi's `text` and `utt2spk`, and JSON Lines with `id` and `text`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.text import compose, fields, read_lines
+
+T = TypeVar("T")
+
+
+def read_transcripts(path: StrPath, encoding: str = "utf-8") -> dict[str, list[str]]:
+    """Return each utterance's words, in the file's order. An id alone is an utterance with no words."""
+    return by_id(_transcripts(path, encoding), path)
+
+
+def read_utt2spk(path: StrPath, encoding: str = "utf-8") -> dict[str, str]:
+    return by_id(_speakers(path, encoding), path)
+
+
+def by_id(rows: Iterable[tuple[int, str, T]], path: StrPath) -> dict[str, T]:
+    """Gather rows of line number, id and value, refusing an id that comes twice."""
+    values: dict[str, T] = {}
+    lines: dict[str, int] = {}
+    for number, key, value in rows:
+        if lines.setdefault(key, number) != number:
+            raise FormatError(f"{path}:{number}: the id {key!r} is also on line {lines[key]}; keep one of the two")
+        values[key] = value
+    return values
+
+
+def parse_json(text: str, place: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else "too deep or too long"
+        raise FormatError(f"{place}: this is not whole JSON ({cause}); write one whole value on the line") from error
+
+
+def parse_record(line: str, place: str, field: str, kind: type) -> tuple[str, Any]:
+    """Return the `id` and one other field of a line of JSON Lines."""
+    record = parse_json(line, place)
+    if not (isinstance(record, dict) and isinstance(record.get("id"), str | int)):
+        raise FormatError(f'{place}: there is no "id"; write an object with "id" and "{field}" on each line')
+    if not isinstance(record.get(field), kind):
+        raise FormatError(f'{place}: "{field}" is missing or is not a {"string" if kind is str else "list"}; add one')
+    return compose(str(record["id"])), record[field]
+
+
+def is_record(line: str) -> bool:
+    return line.lstrip().startswith("{") and line.lstrip()[1:].lstrip().startswith('"')
+
+
+def _transcripts(path: StrPath, encoding: str) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in read_lines(path, encoding):
+        if is_record(line):
+            key, text = parse_record(line, f"{path}:{number}", "text", str)
+            yield number, key, fields(compose(text))
+        elif row := fields(line):
+            yield number, row[0], row[1:]
+
+
+def _speakers(path: StrPath, encoding: str) -> Iterator[tuple[int, str, str]]:
+    for number, line in read_lines(path, encoding):
+        if len(row := fields(line)) == 2:
+            yield number, row[0], row[1]
+        elif row:
+            raise FormatError(f"{path}:{number}: {line[:40]!r} is not `utterance speaker`; write one pair on each line")
