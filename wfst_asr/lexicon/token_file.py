@@ -14,9 +14,9 @@ from wfst_asr.lexicon.tokens import BLANKS, Tokens, is_disambiguation
 
 MAX_TOKENS = 1 << 20
 
-_JSON = re.compile(r'\s*(\{\s*"|\[\s*".*"\s*[,\]])')
+_JSON = re.compile(r'\s*(\{\s*".*"\s*:|\[\s*".*"\s*[,\]])')
 _ID = re.compile(r"[0-9]{1,9}")
-_SCORE = re.compile(r"-?0|-[0-9.e+-]+")
+_SCORE = re.compile(r"0|-[0-9.e+-]+")
 
 
 def read_tokens(
@@ -44,7 +44,7 @@ def _read_names(path: StrPath, encoding: str) -> list[str]:
     rows = [(number, row) for number, line in enumerate(lines, 1) if (row := fields(line))]
     if not rows:
         raise FormatError(f"{path}: there are no tokens; write one on each line")
-    if all(len(row) == 2 and _SCORE.fullmatch(row[1]) for _, row in rows):
+    if all(len(row) == 2 and _SCORE.fullmatch(row[1]) for _, row in rows) and any(row[1] != "0" for _, row in rows):
         return [row[0] for _, row in rows]
     if 2 * sum(len(row) > 1 for _, row in rows) > len(rows):
         return _from_symbol_table(rows, lines, str(path))

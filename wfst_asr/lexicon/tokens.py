@@ -71,7 +71,7 @@ class Tokens:
 
         self._in_bytes = self.boundary == _BYTE_SPACE
         pieces = ["" if skip else n.removeprefix(self.boundary) for n, skip in zip(spoken, self.special, strict=True)]
-        self.case = case or ("upper" if "".join(pieces).isupper() else "lower")
+        self.case = case or ("upper" if "".join(pieces).replace("ß", "").isupper() else "lower")
         if self.case not in CASES:
             raise FormatError(f"{case!r} is not a letter case; choose from {', '.join(CASES)}")
         self.letters = ["".join(map(self._token_letter, piece)) for piece in pieces]
