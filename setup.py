@@ -8,6 +8,8 @@ from cffi import FFI
 from setuptools import Extension, setup
 
 ROOT = Path("wfst_asr")
+MSVC_FLAGS = "/O2 /std:c11"
+GCC_FLAGS = "-O3 -fvisibility=hidden -fno-math-errno -fno-trapping-math"
 
 
 def extension(package: str, scratch: str = "build") -> Extension:
@@ -26,7 +28,7 @@ def extension(package: str, scratch: str = "build") -> Extension:
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
         libraries=[] if os.name == "nt" else ["m"],
-        extra_compile_args=["/O2", "/std:c11"] if os.name == "nt" else ["-O3", "-fno-math-errno", "-fno-trapping-math"],
+        extra_compile_args=(MSVC_FLAGS if os.name == "nt" else GCC_FLAGS).split(),
     )
 
 
