@@ -1,0 +1,200 @@
+"""Finds what a sentence of a grammar means. A compiled graph stores this, so it imports neither pynini nor lark."""
+
+import json
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.errors import FormatError
+from wfst_asr.grammar._native import ffi, lib
+from wfst_asr.grammar.tags import CLOSE, OPEN, read_marks
+from wfst_asr.io.text import compose
+from wfst_asr.native import pointer
+from wfst_asr.symbols import WILDCARD, is_slot
+
+VERSION = 1
+SPACE = lib.GRAMMAR_SPACE
+
+_TRANSDUCER = {"finals": "f4", "offsets": "i4", "ilabels": "i4", "olabels": "i4", "targets": "i4", "weights": "f4"}
+_DTYPES = {**_TRANSDUCER, "spellings": "i4", "spelling_offsets": "i4", "header": "u1"}
+_HIGH_BYTES = re.compile("[\udc80-\udcff]+")
+_SLOT = re.compile(r"\$(?:\*|\w+)")
+_STRAY_MARK = re.compile(f"[{OPEN}{CLOSE}]")
+
+
+class Meaning(NamedTuple):
+    written: str
+    rule: str
+    tags: dict[str, Any]
+
+
+def character(label: int) -> str:
+    """Return the text of a label that is a byte or a code point; `decode` finishes the job."""
+    return chr(0xDC00 + label if 0x80 <= label <= 0xFF else label)
+
+
+def decode(characters: str) -> str:
+    """Labels from 128 to 255 are bytes of UTF-8 or, from Thrax's `utf8` mode, code points: no FST says which."""
+
+    def run(match: re.Match[str]) -> str:
+        content = match[0].encode("utf-8", "surrogateescape")
+        try:
+            return content.decode()
+        except UnicodeDecodeError:
+            return content.decode("latin-1")
+
+    return _HIGH_BYTES.sub(run, characters)
+
+
+class Interpreter:
+    """A grammar's transducer, from what is said to what is written and tagged. Safe to share between threads."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._arrays = {name: np.require(arrays[name], requirements="CA") for name in _DTYPES}
+        header = json.loads(self._arrays["header"].tobytes().decode("utf-8", "surrogatepass"))
+        _check(self._arrays, header)
+        self._words: list[str] = header["words"]
+        self._pieces: list[str] = header["pieces"]
+        self._separator = array("i", [SPACE] * header["spelled"]).tobytes()
+        self._spellings: dict[str, bytes] = {}
+        self._views = {name: pointer(ffi, self._arrays[name]) for name in _TRANSDUCER}
+        self._fst = ffi.new("Transducer *", {"start": header["start"], **self._views})
+
+    @classmethod
+    def build(
+        cls, start: int, spelled: bool, spellings: Mapping[str, Sequence[int]], pieces: list[str], **transducer: Any
+    ) -> "Interpreter":
+        """`spellings` gives each word's input labels, with SPACE between words if they are `spelled` in characters.
+
+        `pieces` gives each output label's text, and `transducer` the arrays that native/api.h describes.
+        """
+        header = {"version": VERSION, "start": start, "spelled": spelled, "words": list(spellings), "pieces": pieces}
+        arrays = transducer | {
+            "header": bytearray(json.dumps(header, ensure_ascii=False), "utf-8", "surrogatepass"),
+            "spellings": [label for spelling in spellings.values() for label in spelling],
+            "spelling_offsets": [0, *accumulate(map(len, spellings.values()))],
+        }
+        return cls({name: np.array(values, _DTYPES[name]) for name, values in arrays.items()})
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return dict(self._arrays)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Interpreter":
+        try:
+            return cls(arrays)
+        except FormatError:
+            raise
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise _damaged(repr(error)) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interpreter, (self._arrays,)
+
+    def interpret(self, spoken: Sequence[tuple[str, str]]) -> Meaning | None:
+        """Return the meaning of the cheapest reading, or None if this is not a whole sentence of the grammar.
+
+        Each pair is a word of the grammar and the text that was heard for it, which differ for a slot or wildcard.
+        """
+        try:
+            spellings = [self._spellings.get(word) or self._spell(word) for word, _ in spoken]
+        except KeyError:
+            return None
+        sentence = ffi.from_buffer("int32_t[]", self._separator.join(spellings))
+        length, capacity = 2 * len(sentence) + 64, 0
+        while length > capacity:
+            capacity = length
+            labels, positions = ffi.new("int32_t[]", capacity), ffi.new("int32_t[]", capacity)
+            length = lib.transduce(self._fst, sentence, len(sentence), labels, positions, capacity)
+        if length == lib.GRAMMAR_NO_PATH:
+            return None
+        if length == lib.GRAMMAR_NO_MEMORY:
+            raise MemoryError
+        if length == lib.GRAMMAR_NEGATIVE_LOOP:
+            raise FormatError("the grammar has a loop of negative weight in which nothing is said; remove that weight")
+        known = self._pieces
+        pieces = [known[label] for label in ffi.unpack(labels, length)]
+        output, fill = "".join(pieces), None
+        if "$" in output:
+            ends = accumulate((len(spelling) + len(self._separator)) // 4 for spelling in spellings)
+            read = [position for piece, position in zip(pieces, positions, strict=False) for _ in piece]
+            fill = _slot_filler(spoken, [0, *ends], output, read)
+        if not output.replace(OPEN, "").replace(CLOSE, "").isascii():
+            output = compose(decode(output))
+        try:
+            meaning = Meaning(*read_marks(output, fill))
+        except (ValueError, TypeError, IndexError, AttributeError) as error:
+            raise _damaged(repr(error)) from error
+        if OPEN in meaning.written or CLOSE in meaning.written:
+            raise FormatError(f"rule {meaning.rule} writes half of a tag's mark; use the Tag and Set of words.grm")
+        return meaning
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self._words)}
+
+    def _spell(self, word: str) -> bytes:
+        begin, end = self._arrays["spelling_offsets"][self._index[word] :][:2]
+        return self._spellings.setdefault(word, self._arrays["spellings"][begin:end].tobytes())
+
+
+def _slot_filler(
+    spoken: Sequence[tuple[str, str]], starts: list[int], output: str, read: list[int]
+) -> Callable[[str], str]:
+    """Return what replaces the slots in successive parts of `output`.
+
+    `starts` says where each word begins in the input, and `read` how much was read at each character of the output.
+    """
+    heard, written = defaultdict(list), defaultdict(list)
+    for (word, text), start in zip(spoken, starts, strict=False):
+        if word == WILDCARD or is_slot(word):
+            heard[word].append((start, text))
+    for dollar in re.finditer(r"\$", output):
+        if slot := _SLOT.match(compose(decode(output[dollar.start() : dollar.start() + 256]))):
+            written[slot[0]].append(read[dollar.start()])
+    texts = {}
+    for word, said in heard.items():
+        if len(said) != len(written[word]):  # the grammar drops or repeats some: each takes the one said nearest
+            said = [min((abs(start - place), text) for start, text in said) for place in written[word]]
+        texts[word] = iter([_STRAY_MARK.sub("\ufffd", text) for _, text in said])
+    return lambda part: _SLOT.sub(lambda slot: next(texts.get(slot[0], iter(())), slot[0]), part)
+
+
+def _damaged(cause: str) -> FormatError:
+    return FormatError(f"the stored grammar is damaged ({cause}); compile the graph again")
+
+
+def _check(arrays: dict[str, NDArray[Any]], header: Any) -> None:
+    """Refuse anything that could lead the C outside its arrays."""
+    if header["version"] != VERSION:
+        raise FormatError(f"the stored grammar has version {header['version']}, not {VERSION}; upgrade wfst-asr")
+    if any(arrays[name].dtype != dtype or arrays[name].ndim != 1 for name, dtype in _DTYPES.items()):
+        raise _damaged("an array has the wrong type")
+    n_states, n_arcs = len(arrays["finals"]), len(arrays["targets"])
+
+    def below(name: str, limit: int) -> bool:
+        return arrays[name].min(initial=0) >= 0 and arrays[name].max(initial=-1) < limit
+
+    def divides(name: str, parts: int, total: int) -> bool:
+        cuts = arrays[name]
+        return len(cuts) == parts + 1 and cuts[0] == 0 and cuts[-1] == total and bool((cuts[:-1] <= cuts[1:]).all())
+
+    texts = header["words"], header["pieces"]
+    checks = {
+        "texts": all(isinstance(some, list) and set(map(type, some)) <= {str} for some in texts),
+        "start": type(header["start"]) is int and 0 <= header["start"] < n_states and type(header["spelled"]) is bool,
+        "states": divides("offsets", n_states, n_arcs) and below("targets", n_states),
+        "arcs": all(len(arrays[name]) == n_arcs for name in ("ilabels", "olabels", "weights")),
+        "labels": below("olabels", len(header["pieces"])),
+        "weights": (arrays["weights"] > -np.inf).all() and (arrays["finals"] > -np.inf).all(),
+        "words": divides("spelling_offsets", len(header["words"]), len(arrays["spellings"])),
+    }
+    if wrong := [name for name, holds in checks.items() if not holds]:
+        raise _damaged(f"wrong {wrong[0]}")

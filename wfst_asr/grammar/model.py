@@ -1,0 +1,91 @@
+"""A grammar ready for decoding: the acceptor G, and the interpreter of its sentences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pynini
+
+from wfst_asr.errors import FormatError
+from wfst_asr.grammar import tags
+from wfst_asr.grammar.arcs import Arcs, chain, has
+from wfst_asr.grammar.joins import warn_of_joins
+from wfst_asr.grammar.meaning import SPACE, Interpreter
+from wfst_asr.grammar.rules import Rules
+from wfst_asr.grammar.words import BLANKS, Spellings, determinize, label_text, split_words
+
+# The generated symbols with which a Thrax rule, or an FST, tags its output.
+_TAG_SYMBOLS = {
+    "<tag>": tags.OPEN + tags.TAG,
+    "<text>": tags.CLOSE,
+    "</tag>": tags.mark(tags.END_TAG),
+    "<set>": tags.OPEN + tags.SET,
+    "</set>": tags.CLOSE,
+}
+_RULE_LABEL = 2**31 - 1  # and downwards, one for each rule
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """`acceptor` is trimmed, sorted and free of epsilons; its label i + 1 is `words[i]`."""
+
+    words: list[str]
+    acceptor: pynini.Fst
+    meaning: Interpreter
+    rules: list[str]
+
+    @property
+    def deterministic(self) -> bool:
+        return has(self.acceptor, pynini.I_DETERMINISTIC)
+
+    @classmethod
+    def from_rules(cls, rules: Rules) -> "Grammar":
+        fst = _join(rules)
+        if fst.num_states() == 0:
+            raise FormatError(f"{rules} matches nothing; look for a void rule, or an empty composition or difference")
+        spellings, acceptor = split_words(fst, rules)
+        if not spellings:
+            raise FormatError(
+                f"{rules} has no word to say; add one, or use --invert if its words are on the other side"
+            )
+        warn_of_joins(spellings, rules)
+        return cls(list(spellings), determinize(acceptor), _interpreter(fst, spellings, rules), list(rules.fsts))
+
+
+def _join(rules: Rules) -> pynini.Fst:
+    """Return the union of the rules, each of which first writes its own name."""
+    marked = [chain((0, _RULE_LABEL - i)) + fst for i, fst in enumerate(rules.fsts.values())]
+    start, finals, sources, arcs = Arcs.of(pynini.union(*marked))
+    if not ((arcs["weight"] > -np.inf).all() and (finals > -np.inf).all()):
+        raise FormatError(f"{rules} has a weight that is not a number, or is minus infinity; correct it")
+    possible = arcs["weight"] < np.inf
+    return Arcs(start, finals, sources[possible], arcs[possible]).to_fst().connect()
+
+
+def _interpreter(fst: pynini.Fst, spellings: Spellings, rules: Rules) -> Interpreter:
+    table = Arcs.of(fst)
+    ilabels = np.where(table.arcs["ilabel"] > 0, table.arcs["ilabel"] + SPACE, 0)
+    if rules.spoken.spelled:
+        ilabels[np.isin(table.arcs["ilabel"], BLANKS)] = SPACE
+    order = np.lexsort((ilabels, table.sources))
+    arcs = table.arcs[order]
+    labels, olabels = np.unique(np.r_[0, arcs["olabel"]], return_inverse=True)
+    names = {_RULE_LABEL - i: tags.mark(tags.RULE, name) for i, name in enumerate(rules.fsts)}
+    return Interpreter.build(
+        table.start,
+        rules.spoken.spelled,
+        {word: [label + SPACE for label in spelling] for word, spelling in spellings.items()},
+        ["", *(names.get(label) or _piece(label, rules) for label in labels[1:].tolist())],
+        finals=table.finals,
+        offsets=table.offsets(),
+        ilabels=ilabels[order],
+        olabels=olabels[1:],
+        targets=arcs["target"],
+        weights=arcs["weight"],
+    )
+
+
+def _piece(label: int, rules: Rules) -> str:
+    text = label_text(label, rules.written, rules)
+    if text.startswith("[") and text[1:-1] in _TAG_SYMBOLS:
+        return _TAG_SYMBOLS[text[1:-1]]
+    return text if rules.written.spelled or text.startswith(tags.OPEN) else f"{text} "

@@ -1,0 +1,173 @@
+#include "grammar/native/api.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+/* Costs this close are a tie: optimisation leaves rounding errors in weights. */
+#define TIE 1e-4
+#define SPARE_SPACE_RANK (1 << 16)
+
+typedef struct {
+    double cost;
+    int64_t rank; /* breaks ties: lower is better */
+    int32_t state, position, olabel, previous;
+    int32_t steps;  /* arcs taken since input was last read */
+    int32_t queued; /* the next token to expand, END_OF_QUEUE, or NOT_QUEUED */
+} Token;
+
+enum { END_OF_QUEUE = -1, NOT_QUEUED = -2 };
+
+typedef struct {
+    const Transducer *fst;
+    Token *tokens;
+    int32_t count, capacity;
+    int32_t position, first; /* the tokens from `first` on are at `position` */
+    /* An open hash table from state to token. An entry below `first` is free, so moving on clears it. */
+    int32_t *table;
+    uint32_t mask;
+    int32_t head, tail;
+    int32_t failure;
+} Search;
+
+static int32_t *find(const Search *search, int32_t state) {
+    uint32_t hash = (uint32_t)state * 2654435761u;
+    for (uint32_t i = hash ^ (hash >> 16);; i++) {
+        int32_t *entry = &search->table[i & search->mask];
+        if (*entry < search->first || search->tokens[*entry].state == state)
+            return entry;
+    }
+}
+
+static bool make_room(Search *search) {
+    if (search->count == search->capacity) {
+        if (search->capacity > INT32_MAX / 8)
+            return false;
+        Token *tokens = realloc(search->tokens, (2 * (size_t)search->capacity + 512) * sizeof *tokens);
+        if (!tokens)
+            return false;
+        search->tokens = tokens;
+        search->capacity = 2 * search->capacity + 512;
+    }
+    if (2 * (uint32_t)(search->count - search->first) >= search->mask) {
+        free(search->table);
+        search->mask = 2 * search->mask + 1;
+        if (!(search->table = malloc(((size_t)search->mask + 1) * sizeof *search->table)))
+            return false;
+        for (uint32_t i = 0; i <= search->mask; i++)
+            search->table[i] = -1;
+        for (int32_t i = search->first; i < search->count; i++)
+            *find(search, search->tokens[i].state) = i;
+    }
+    return true;
+}
+
+static bool beats(double cost, int64_t rank, const Token *token) {
+    return cost < token->cost - TIE || (cost <= token->cost + TIE && rank < token->rank);
+}
+
+/* Keeps `token` if it is the best yet for its state at this position, and queues it. */
+static void offer(Search *search, Token token) {
+    if (search->failure)
+        return;
+    if (!make_room(search)) {
+        search->failure = GRAMMAR_NO_MEMORY;
+        return;
+    }
+    int32_t *entry = find(search, token.state);
+    token.queued = NOT_QUEUED;
+    if (*entry < search->first)
+        *entry = search->count++;
+    else if (beats(token.cost, token.rank, &search->tokens[*entry]))
+        token.queued = search->tokens[*entry].queued;
+    else
+        return;
+    if (token.steps > search->count - search->first) /* more steps than states: going round made it cheaper */
+        search->failure = GRAMMAR_NEGATIVE_LOOP;
+    if (token.queued == NOT_QUEUED) {
+        token.queued = END_OF_QUEUE;
+        if (search->head == END_OF_QUEUE)
+            search->head = *entry;
+        else
+            search->tokens[search->tail].queued = *entry;
+        search->tail = *entry;
+    }
+    search->tokens[*entry] = token;
+}
+
+/* Follows the arcs with input `label` from one token to the current position. */
+static void follow(Search *search, int32_t from, int32_t label) {
+    const Transducer *fst = search->fst;
+    const Token source = search->tokens[from];
+    const bool reads = source.position < search->position;
+    int32_t arc = fst->offsets[source.state], end = fst->offsets[source.state + 1];
+    for (int32_t high = label ? end : arc; arc < high;) {
+        int32_t middle = arc + (high - arc) / 2;
+        if (fst->ilabels[middle] < label)
+            arc = middle + 1;
+        else
+            high = middle;
+    }
+    for (; arc < end && fst->ilabels[arc] == label; arc++)
+        offer(search, (Token){.cost = source.cost + fst->weights[arc],
+                              .rank = source.rank + (fst->olabels[arc] != 0) + (label && !reads) * SPARE_SPACE_RANK,
+                              .state = fst->targets[arc],
+                              .position = search->position,
+                              .olabel = fst->olabels[arc],
+                              .previous = from,
+                              .steps = reads ? 0 : source.steps + 1});
+}
+
+static void follow_unread(Search *search, bool between_words) {
+    while (search->head != END_OF_QUEUE && !search->failure) {
+        int32_t from = search->head;
+        search->head = search->tokens[from].queued;
+        search->tokens[from].queued = NOT_QUEUED;
+        follow(search, from, 0);
+        if (between_words)
+            follow(search, from, GRAMMAR_SPACE);
+    }
+}
+
+static int32_t trace(const Search *search, int32_t *output, int32_t *positions, int32_t capacity) {
+    const Token *tokens = search->tokens;
+    Token best = {.cost = INFINITY, .previous = -1};
+    for (int32_t i = search->first; i < search->count; i++) {
+        double cost = tokens[i].cost + search->fst->finals[tokens[i].state];
+        if (cost < INFINITY && beats(cost, tokens[i].rank, &best))
+            best = (Token){.cost = cost, .rank = tokens[i].rank, .previous = i};
+    }
+    if (best.previous < 0)
+        return GRAMMAR_NO_PATH;
+    int32_t length = 0;
+    for (int32_t i = best.previous, steps = 0; i >= 0; i = tokens[i].previous) {
+        if (++steps > search->count)
+            return GRAMMAR_NEGATIVE_LOOP;
+        length += tokens[i].olabel != 0;
+    }
+    for (int32_t i = best.previous, left = length <= capacity ? length : 0; left; i = tokens[i].previous)
+        if (tokens[i].olabel) {
+            output[--left] = tokens[i].olabel;
+            positions[left] = tokens[tokens[i].previous].position;
+        }
+    return length;
+}
+
+int32_t transduce(const Transducer *fst, const int32_t *input, int32_t length, int32_t *output, int32_t *positions,
+                  int32_t capacity) {
+    Search search = {.fst = fst, .head = END_OF_QUEUE};
+    offer(&search, (Token){.state = fst->start, .previous = -1});
+    follow_unread(&search, true);
+    for (int32_t i = 0; i < length && search.first < search.count && !search.failure; i++) {
+        int32_t begin = search.first, end = search.count;
+        search.first = end;
+        search.position = i + 1;
+        for (int32_t from = begin; from < end; from++)
+            follow(&search, from, input[i]);
+        follow_unread(&search, input[i] == GRAMMAR_SPACE || i + 1 == length);
+    }
+    int32_t result = search.failure ? search.failure : trace(&search, output, positions, capacity);
+    free(search.tokens);
+    free(search.table);
+    return result;
+}

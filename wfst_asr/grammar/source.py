@@ -1,0 +1,95 @@
+"""A grammar file's text, and errors that point into it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import lark
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import reading
+from wfst_asr.io.text import not_text
+
+MAX_FILE_BYTES = 1 << 28
+MAX_NESTING = 200  # of brackets, calls and imports
+MAX_STATES = 20_000_000  # of a rule whose repeats and references are spelled out
+
+_EXCERPT = 100
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path) as stream:
+        content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise FormatError(f"{path}: a grammar file may hold {MAX_FILE_BYTES:,} bytes at most; split it")
+    return content
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    text: str
+
+    @classmethod
+    def read(cls, path: Path, encoding: str) -> "Source":
+        """Read a file with its accents as they stand, since a Thrax rule may tell the forms apart."""
+        content = read_bytes(path)
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise not_text(f"{path}:{line}", encoding) from error
+        if "\0" in text:
+            raise not_text(str(path), encoding)
+        return cls(path, re.sub("\r\n?", "\n", text.removeprefix("\ufeff")))
+
+
+class Place(NamedTuple):
+    source: Source
+    offset: int
+
+    def __str__(self) -> str:
+        text = self.source.text
+        line, column = text.count("\n", 0, self.offset) + 1, self.offset - text.rfind("\n", 0, self.offset)
+        return f"{self.source.path}:{line}:{column}"
+
+    def error(self, message: str) -> FormatError:
+        """Return an error that names this place, and shows its line with a mark beneath."""
+        text = self.source.text
+        before = text[max(0, self.offset - _EXCERPT) : self.offset].rpartition("\n")[2]
+        after = text[self.offset : self.offset + _EXCERPT].partition("\n")[0]
+        indent = re.sub(r"[^\t]", " ", before)
+        return FormatError(f"{self}: {message}\n  {before}{after}\n  {indent}^")
+
+
+class Syntax:
+    """The parser of one grammar format. `builder` has a method for each rule of the `.lark` file."""
+
+    def __init__(self, description: Path, builder: Any, terminals: Mapping[str, str], hints: Mapping[str, str]) -> None:
+        """`terminals` says in words what a named terminal is; `hints` gives the fix for a token by its first letter."""
+        self._lark = lark.Lark(description.read_text("utf-8"), parser="lalr", transformer=builder)
+        self._terminals, self._hints = terminals, hints
+
+    def parse(self, source: Source, start: int = 0, end: int | None = None) -> Any:
+        """Return what the builder makes of the text, or of a stretch of it; offsets count from `start`."""
+        text = source.text[start:end]
+        try:
+            return self._lark.parse(text)
+        except lark.UnexpectedCharacters as error:
+            offset, found, expected = error.pos_in_stream, error.char, error.allowed
+        except lark.UnexpectedToken as error:
+            found, expected = error.token.value, error.accepts or error.expected
+            offset = error.token.start_pos if found else len(text.rstrip())
+        names = sorted({self._describe(name) for name in expected})
+        cause = f"unexpected {found[:40]!r}" if found else "the text ends too soon"
+        fix = (
+            self._hints.get(found[:1]) or f"expected {' or '.join(filter(None, [', '.join(names[:-1]), *names[-1:]]))}"
+        )
+        raise Place(source, start + (offset or 0)).error(f"{cause}; {fix}")
+
+    def _describe(self, terminal: str) -> str:
+        if terminal in ("$END", "<END-OF-FILE>"):
+            return "the end"
+        return self._terminals.get(terminal) or repr(self._lark.get_terminal(terminal).pattern.value)

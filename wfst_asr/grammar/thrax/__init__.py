@@ -1,0 +1,1 @@
+"""The Thrax language: its syntax, its evaluation with pynini, and its archives."""

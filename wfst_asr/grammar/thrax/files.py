@@ -1,0 +1,102 @@
+"""Reads the files that a Thrax grammar may name: lists of strings, symbol tables, FSTs and archives."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pynini
+
+from wfst_asr.errors import FormatError
+from wfst_asr.grammar.source import Place, Source
+from wfst_asr.grammar.thrax.functions import Mode, string, table_of, weighted
+from wfst_asr.grammar.thrax.machine import Machine, Misuse
+from wfst_asr.io.text import fields
+
+_GENERATED_SYMBOLS = "*StringFstSymbolTable"
+_COMMENT = re.compile(r"(?<!\\)#.*")
+
+
+def lines(source: Source) -> Iterator[tuple[str, Place]]:
+    for line in re.finditer(".+", source.text):
+        yield line[0], Place(source, line.start())
+
+
+def read_string_rows(source: Source) -> list[tuple[list[str], Place]]:
+    """Return the columns of each line: input, and perhaps output and weight."""
+    rows = []
+    for line, place in lines(source):
+        if line := _COMMENT.sub("", line).rstrip(" \t\v\f").replace("\\#", "#"):
+            rows.append((line.split("\t"), place))
+    return rows
+
+
+def compile_string_rows(rows: list[tuple[list[str], Place]], inputs: Mode, outputs: Mode) -> Machine:
+    for row, place in rows:
+        if len(row) > 3:
+            raise place.error(
+                f"the line has {len(row)} columns; give input, output and weight at most, with tabs between"
+            )
+    try:
+        fst = pynini.string_map([row for row, _ in rows], input_token_type=inputs, output_token_type=outputs)
+    except pynini.FstArgError:
+        for row, place in rows:
+            try:
+                string(row[0], inputs)
+                weighted(string(row[:2][-1], outputs), row[2] if row[2:] else "0")
+            except Misuse as error:
+                raise place.error(str(error)) from None
+        raise
+    return Machine(fst.set_input_symbols(None).set_output_symbols(None), table_of(inputs), table_of(outputs))
+
+
+def read_symbol_table(source: Source) -> pynini.SymbolTable:
+    table = pynini.SymbolTable(str(source.path))
+    for line, place in lines(source):
+        match fields(line):
+            case [symbol, label] if re.fullmatch("[0-9]{1,9}", label):
+                table.add_symbol(symbol, int(label))
+            case [_, *_]:
+                raise place.error("this is not a line of a symbol table; give a symbol and its number")
+    return table
+
+
+def read_fst(path: Path) -> Machine:
+    try:
+        return Machine.of(pynini.Fst.read_from_string(path.read_bytes()))
+    except pynini.FstIOError:
+        raise FormatError(f"{path}: not a whole OpenFst binary file; make it again, as with fstcompile") from None
+    except Misuse as error:
+        raise FormatError(f"{path}: {error}") from None
+
+
+class Archive(Mapping[str, Machine]):
+    """The rules of a FAR file, with its generated symbols renumbered to agree with ours."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.stat()
+        try:
+            self._fsts = dict(pynini.Far(str(path)))
+        except pynini.FstIOError:
+            raise FormatError(f"{path}: not a whole FAR file; make it again with thraxcompiler") from None
+        carrier = self._fsts.pop(_GENERATED_SYMBOLS, None)
+        symbols = carrier.input_symbols() if carrier is not None else None
+        # Two names in one bracket are never read as numbers.
+        self._labels = [
+            (label, string(f"[{name} {name}]").fst.paths().ilabels()[0]) for label, name in symbols or () if label
+        ]
+
+    def __getitem__(self, name: str) -> Machine:
+        try:
+            machine = Machine.of(self._fsts[name])
+        except Misuse as error:
+            raise FormatError(f"{self._path}: rule {name}: {error}") from None
+        if self._labels:
+            machine.fst.relabel_pairs(self._labels, self._labels)
+        return machine
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fsts)
+
+    def __len__(self) -> int:
+        return len(self._fsts)

@@ -1,0 +1,120 @@
+"""Turns the spoken side of a transducer into an acceptor of whole words."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pynini
+
+from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.grammar.arcs import Arcs, has, make_arcs
+from wfst_asr.grammar.budget import OverBudget, within_budget
+from wfst_asr.grammar.meaning import character, decode
+from wfst_asr.grammar.rules import Rules, Side
+from wfst_asr.io.text import compose
+
+MAX_WORDS = 2_000_000
+BLANKS = tuple(b" \t\r\n")
+
+_SPACE = ord(" ")
+_DELTA = 1e-6
+_RUNAWAY_COST = -1e6  # what removing epsilons makes of a negative loop
+
+Spellings = dict[str, Sequence[int]]
+
+
+def split_words(fst: pynini.Fst, rules: Rules) -> tuple[Spellings, pynini.Fst]:
+    """Return the words with their labels in `fst`, and an epsilon-free acceptor on their numbers, counted from 1."""
+    said = pynini.project(fst, "input")
+    if rules.spoken.spelled:
+        blanks = [(blank, _SPACE) for blank in BLANKS]
+        said = said.relabel_pairs(blanks, blanks).rmepsilon(delta=_DELTA)
+        spellings, lexicon = _lexicon(_vocabulary(said, rules), rules)
+        table = Arcs.of(pynini.compose(said + " ", lexicon).project("output").rmepsilon(delta=_DELTA))
+    else:
+        table = Arcs.of(said.rmepsilon(delta=_DELTA))
+        labels, places = np.unique(table.arcs["ilabel"], return_inverse=True)
+        spellings = {}
+        numbers = np.array([_enter(spellings, [label], rules) for label in labels.tolist()], int)
+        table.arcs["ilabel"] = table.arcs["olabel"] = numbers[places]
+    if min(table.arcs["weight"].min(initial=0), table.finals.min()) < _RUNAWAY_COST:
+        raise FormatError(f"{rules} has a loop of negative weight in which nothing is said; remove that weight")
+    return spellings, table.to_fst()
+
+
+def determinize(acceptor: pynini.Fst) -> pynini.Fst:
+    """Return the smallest deterministic form that a budget allows, or else the same with equal states merged."""
+    if not has(acceptor, pynini.I_DETERMINISTIC):
+        size = acceptor.num_states() + len(Arcs.of(acceptor).arcs)
+        with suppress(OverBudget):
+            acceptor = within_budget(
+                lambda: _determinize(acceptor, 100_000 + 50 * size),
+                seconds=1 + size / 20_000,
+                megabytes=500 + size / 200,
+            )
+    encoder = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
+    merged = acceptor.copy().encode(encoder).minimize(allow_nondet=True).decode(encoder)
+    return merged.rmepsilon(delta=_DELTA).arcsort()
+
+
+def _determinize(acceptor: pynini.Fst, most_arcs: int) -> pynini.Fst:
+    result = pynini.determinize(acceptor, delta=_DELTA)
+    return result if len(Arcs.of(result).arcs) <= most_arcs else acceptor
+
+
+def _vocabulary(said: pynini.Fst, rules: Rules) -> Arcs:
+    """Return the deterministic, acyclic acceptor of what may stand between two spaces."""
+    start, finals, sources, arcs = Arcs.of(said)
+    spaces = arcs["ilabel"] == _SPACE
+    finals = np.r_[np.where(np.isfinite(finals), 0, np.inf), np.inf]
+    finals[sources[spaces]] = 0
+    arcs["weight"] = 0
+    entries = make_arcs(0, 0, 0, np.unique(np.r_[start, arcs["target"][spaces]]))
+    root = len(finals) - 1
+    words = Arcs(root, finals, np.r_[sources[~spaces], [root] * len(entries)], np.r_[arcs[~spaces], entries]).to_fst()
+    fix = "put a space inside each repeat, or use --invert if the rule runs from written to spoken"
+    if has(words, pynini.CYCLIC):
+        raise UnsupportedError(f"{rules} has an unbounded vocabulary, since a word of it may go on for ever; {fix}")
+    words = pynini.determinize(words.rmepsilon())
+    minus_log_count = pynini.shortestdistance(pynini.arcmap(words, map_type="to_log64"), reverse=True)[words.start()]
+    if -float(minus_log_count) > np.log(MAX_WORDS):
+        raise UnsupportedError(f"{rules} has more than {MAX_WORDS:,} different words; {fix}")
+    return Arcs.of(words.arcsort())
+
+
+def _lexicon(vocabulary: Arcs, rules: Rules) -> tuple[Spellings, pynini.Fst]:
+    """List the words, and build the tree that reads one and the space after it, and writes its number."""
+    offsets, ends = vocabulary.offsets().tolist(), np.isfinite(vocabulary.finals).tolist()
+    labels, targets = vocabulary.arcs["ilabel"].tolist(), vocabulary.arcs["target"].tolist()
+    spellings: Spellings = {}
+    tree, nodes = [(0, _SPACE, 0, 0)], 1
+    pending: list[tuple[int, int, tuple[int, ...]]] = [(vocabulary.start, 0, ())]
+    while pending:
+        state, node, spelling = pending.pop()
+        if ends[state] and spelling:
+            tree.append((node, _SPACE, _enter(spellings, spelling, rules), 0))
+        for arc in reversed(range(offsets[state], offsets[state + 1])):
+            tree.append((node, labels[arc], 0, nodes))
+            pending.append((targets[arc], nodes, (*spelling, labels[arc])))
+            nodes += 1
+    sources, ilabels, olabels, children = np.array(tree).T
+    finals = np.r_[0, np.full(nodes - 1, np.inf)]
+    return spellings, Arcs(0, finals, sources, make_arcs(ilabels, olabels, 0, children)).to_fst().arcsort()
+
+
+def _enter(spellings: Spellings, spelling: Sequence[int], rules: Rules) -> int:
+    """Add a word, with its accents composed unless the grammar has both forms, and return its number."""
+    text = decode("".join([label_text(label, rules.spoken, rules) for label in spelling]))
+    for word in (compose(text), text):
+        if word not in spellings:
+            spellings[word] = spelling
+            return len(spellings)
+    return list(spellings).index(text) + 1
+
+
+def label_text(label: int, side: Side, rules: Rules) -> str:
+    if label in side.symbols:
+        return f"[{side.symbols[label]}]" if side.spelled else side.symbols[label]
+    if side.spelled and (0 < label < 0xD800 or 0xDFFF < label <= 0x10FFFF):
+        return character(label)
+    raise FormatError(f"{rules} has label {label}, which is no known character or symbol; attach its symbol table")
