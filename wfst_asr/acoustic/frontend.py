@@ -1,0 +1,195 @@
+"""Kaldi's MFCC and filterbank features, computed a block of frames at a time."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.acoustic.base import drain, joined
+from wfst_asr.acoustic.options import format_options, read_options, typed
+from wfst_asr.errors import FormatError
+from wfst_asr.io.audio import FULL_SCALE, MAX_RATE, MIN_RATE, Audio, Samples
+
+MAX_WINDOW = 1 << 14  # samples
+MAX_MEL_BINS = 1024
+
+_COMMON = {
+    "sample-frequency": 16000.0,
+    "frame-length": 25.0,
+    "frame-shift": 10.0,
+    "snip-edges": True,
+    "dither": 1.0,
+    "remove-dc-offset": True,
+    "preemphasis-coefficient": 0.97,
+    "window-type": "povey",
+    "blackman-coeff": 0.42,
+    "round-to-power-of-two": True,
+    "num-mel-bins": 23,
+    "low-freq": 20.0,
+    "high-freq": 0.0,
+    "raw-energy": True,
+    "energy-floor": 0.0,
+    "htk-compat": False,
+    # These change nothing: audio is always resampled, and frequencies are never warped.
+    "allow-downsample": False,
+    "allow-upsample": False,
+    "vtln-low": 100.0,
+    "vtln-high": -500.0,
+}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "mfcc": _COMMON | {"use-energy": True, "num-ceps": 13, "cepstral-lifter": 22.0},
+    "fbank": _COMMON | {"use-energy": False, "use-log-fbank": True, "use-power": True},
+}
+_EPSILON = np.finfo(np.float32).eps
+_BATCH = 32  # frames; BLAS rounds by shape and position, so a frame always has the same place in the same shape
+
+
+class FrontEnd:
+    """`options` are those of Kaldi's compute-mfcc-feats or compute-fbank-feats, without their dashes."""
+
+    def __init__(self, kind: str = "mfcc", options: Mapping[str, object] | None = None, place: object = None) -> None:
+        self.kind, self.options, self._place = kind, dict(options or {}), place or kind
+        self._settings = settings = typed(self.options, DEFAULTS[kind], self._place)
+        self.sample_rate = int(settings["sample-frequency"])
+        self._require(MIN_RATE <= self.sample_rate <= MAX_RATE, "sample-frequency", f"from {MIN_RATE} to {MAX_RATE}")
+        length, shift = (self.sample_rate * 0.001 * settings[name] for name in ("frame-length", "frame-shift"))
+        self._require(2 <= length <= MAX_WINDOW, "frame-length", f"from 2 to {MAX_WINDOW} samples")
+        self._require(1 <= shift <= length, "frame-shift", "from one sample to the frame's length")
+        self._require(0 <= settings["preemphasis-coefficient"] <= 1, "preemphasis-coefficient", "from 0 to 1")
+        self._require(0 <= settings["dither"] <= FULL_SCALE, "dither", f"from 0 to {FULL_SCALE}")
+        self.length, self.hop = int(length), int(shift)
+        self.frame_shift = self.hop / self.sample_rate
+        self._padded = 1 << (self.length - 1).bit_length() if settings["round-to-power-of-two"] else self.length
+        self._window = self._make_window().astype(np.float32)
+        self._mel = self._make_mel().astype(np.float32)
+        self._cosines = self._make_cosines().astype(np.float32) if kind == "mfcc" else None
+        self.dim = settings["num-ceps"] if kind == "mfcc" else settings["num-mel-bins"] + settings["use-energy"]
+
+    @classmethod
+    def load(cls, path: Path) -> "FrontEnd":
+        """Read a Kaldi conf file: of a filterbank if its name has `fbank`, otherwise of MFCCs."""
+        path.stat()
+        return cls("fbank" if "fbank" in path.name else "mfcc", read_options(path), path)
+
+    def save(self, folder: Path) -> None:
+        (folder / f"{self.kind}.conf").write_text(format_options(self.options, "\n"))
+
+    def blocks(self, audio: Audio) -> Iterator[NDArray[np.float32]]:
+        return drain(self.stream(), audio.blocks(self.sample_rate))
+
+    def features(self, audio: Audio) -> NDArray[np.float32]:
+        return joined(self.blocks(audio))
+
+    def stream(self) -> "_Framer":
+        """Begin a stream of samples at `sample_rate`."""
+        return _Framer(self, self._settings["dither"], self._settings["snip-edges"])
+
+    def _require(self, holds: bool, option: str, allowed: str) -> None:
+        if not holds:
+            raise FormatError(f"{self._place}: --{option} is {self._settings[option]}; make it {allowed}")
+
+    def _make_window(self) -> NDArray[np.float64]:
+        angles, weight = np.linspace(0, 2 * np.pi, self.length), self._settings["blackman-coeff"]
+        windows = {
+            "povey": np.hanning(self.length) ** 0.85,
+            "hanning": np.hanning(self.length),
+            "hamming": np.hamming(self.length),
+            "sine": np.sin(angles / 2),
+            "rectangular": np.ones(self.length),
+            "blackman": weight - np.cos(angles) / 2 + (0.5 - weight) * np.cos(2 * angles),
+        }
+        self._require(self._settings["window-type"] in windows, "window-type", f"one of {', '.join(windows)}")
+        return windows[self._settings["window-type"]]
+
+    def _make_mel(self) -> NDArray[np.float64]:
+        """Return [frequencies, bins]: triangles that are evenly spaced on the mel scale."""
+        count, low, high = (self._settings[name] for name in ("num-mel-bins", "low-freq", "high-freq"))
+        nyquist = self.sample_rate / 2
+        high += nyquist * (high <= 0)
+        self._require(0 < high <= nyquist, "high-freq", f"within {nyquist:g} of 0")
+        self._require(0 <= low < high, "low-freq", f"from 0 to below {high:g}")
+        self._require(3 <= count <= MAX_MEL_BINS, "num-mel-bins", f"from 3 to {MAX_MEL_BINS}")
+        edges, step = np.linspace(np.log1p(low / 700), np.log1p(high / 700), count + 2, retstep=True)
+        pitches = np.log1p(np.arange(self._padded // 2) * self.sample_rate / self._padded / 700)
+        triangles = np.maximum(0, 1 - abs(pitches[:, None] - edges[1:-1]) / step)
+        self._require(bool(triangles.any(axis=0).all()), "num-mel-bins", "smaller, so that no bin is empty")
+        return triangles
+
+    def _make_cosines(self) -> NDArray[np.float64]:
+        """Return the [bins, cepstra] orthonormal cosine transform, liftered."""
+        bins, count, lifter = (self._settings[name] for name in ("num-mel-bins", "num-ceps", "cepstral-lifter"))
+        self._require(1 <= count <= bins, "num-ceps", f"from 1 to {bins}")
+        orders = np.arange(count)
+        cosines = np.sqrt(2 / bins) * np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
+        cosines[:, 0] /= 1 if self._settings["htk-compat"] else np.sqrt(2)
+        return cosines * (1 + lifter / 2 * np.sin(np.pi * orders / lifter)) if lifter else cosines
+
+    def compute(self, frames: NDArray[np.float32], first: int) -> NDArray[np.float32]:
+        """Return the features of [count, length] samples, of which the first is frame number `first`."""
+        settings, skip = self._settings, first % _BATCH
+        frames = frames - frames.mean(axis=1, keepdims=True) if settings["remove-dc-offset"] else frames
+        padded = np.zeros((len(frames), self._padded), np.float32)
+        shaped = padded[:, : self.length]
+        shaped[:, 0], shaped[:, 1:] = frames[:, 0], frames[:, :-1]
+        shaped *= -settings["preemphasis-coefficient"]
+        shaped += frames
+        shaped *= self._window
+        spectrum = np.fft.rfft(padded)[:, : len(self._mel)]
+        batches = np.zeros((-(-(skip + len(frames)) // _BATCH), _BATCH, len(self._mel)), np.float32)
+        power = batches.reshape(-1, len(self._mel))[skip : skip + len(frames)]
+        np.abs(spectrum, out=power)
+        power **= 2 if settings.get("use-power", True) else 1
+        values = batches @ self._mel
+        if settings.get("use-log-fbank", True):
+            values = np.log(np.maximum(values, _EPSILON))
+        if self._cosines is not None:
+            values = values @ self._cosines
+        features = values.reshape(-1, values.shape[2])[skip : skip + len(frames)]
+        if settings["use-energy"]:
+            heard = frames if settings["raw-energy"] else shaped
+            energy = np.log(np.maximum((heard**2).sum(axis=1), max(_EPSILON, settings["energy-floor"])))
+            features = np.column_stack((energy, features[:, self.kind == "mfcc" :]))
+        if settings["htk-compat"] and (settings["use-energy"] or self.kind == "mfcc"):
+            features = np.roll(features, -1, axis=1)
+        return features
+
+
+class _Framer:
+    """Cuts samples into overlapping frames. Unless edges are snipped, the signal is mirrored at both ends."""
+
+    def __init__(self, front_end: FrontEnd, dither: float, snip_edges: bool) -> None:
+        self._front_end, self._dither, self._snip = front_end, dither, snip_edges
+        self._noise = np.random.default_rng(0)  # the same audio gives the same features
+        self._samples = np.zeros(0, np.float32)
+        self._origin = 0  # the place in the signal of the first sample that is held
+        self._done = 0
+
+    def accept(self, chunk: Samples) -> NDArray[np.float32]:
+        chunk = chunk.clip(-FULL_SCALE, FULL_SCALE) * FULL_SCALE
+        if self._dither:
+            chunk += self._dither * self._noise.standard_normal(len(chunk), np.float32)
+        self._samples = np.concatenate((self._samples, chunk))
+        room = self._origin + len(self._samples) - self._start(0) - self._front_end.length
+        return self._emit(room // self._front_end.hop + 1)
+
+    def finish(self) -> NDArray[np.float32]:
+        hop = self._front_end.hop
+        return self._emit(0 if self._snip else (self._origin + len(self._samples) + hop // 2) // hop)
+
+    def _start(self, frame: int) -> int:
+        hop = self._front_end.hop
+        return frame * hop + (0 if self._snip else hop // 2 - self._front_end.length // 2)
+
+    def _emit(self, end: int) -> NDArray[np.float32]:
+        front, first = self._front_end, self._done
+        if end <= first:
+            return np.zeros((0, front.dim), np.float32)
+        begin, stop = self._start(first) - self._origin, self._start(end - 1) + front.length - self._origin
+        margins = max(0, -begin), max(0, stop - len(self._samples))
+        signal = np.pad(self._samples, margins, "symmetric") if any(margins) else self._samples
+        frames = np.ndarray((end - first, front.length), np.float32, signal, 4 * max(0, begin), (4 * front.hop, 4))
+        spent = max(0, self._start(end - 1) - self._origin)
+        self._samples, self._origin, self._done = self._samples[spent:], self._origin + spent, end
+        return front.compute(frames, first)

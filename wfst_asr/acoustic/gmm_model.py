@@ -1,0 +1,245 @@
+"""A Kaldi model folder: phones, HMMs, tree, Gaussians, and the features that they were trained on."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wfst_asr.acoustic import pipeline as pipelines
+from wfst_asr.acoustic.base import AcousticModel, Input, joined
+from wfst_asr.acoustic.frontend import FrontEnd
+from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.pipeline import FeaturePipeline, FeatureStream, Speaker
+from wfst_asr.acoustic.scorer import checked_features
+from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.hmm.topology import MAX_PHONE
+from wfst_asr.hmm.transitions import TransitionModel
+from wfst_asr.hmm.tree import ContextTree
+from wfst_asr.io.audio import Audio, Resampler, to_samples
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.kaldi_objects import reading_object, writing_object
+from wfst_asr.io.text import fields, read_lines, read_text
+
+BLOCK_FRAMES = 96  # of scores: a few hundred kilobytes, which the search reads while they are in the cache
+
+_FEATURE_FRAMES = 20 * BLOCK_FRAMES
+_CONFS = [f"{folder}{kind}.conf" for folder in ("", "conf/") for kind in ("mfcc", "fbank")]
+_OPTIONAL_FILES = (*pipelines.FILES, *_CONFS[:2], "final.alimdl", "frame_shift", "frame_subsampling_factor")
+
+
+class GmmModel(AcousticModel):
+    """`phones` names each phone id. An nnet3 or chain model has no `gmms`: it can be compiled, but cannot score.
+
+    `unadapted_gmms`, Kaldi's final.alimdl, stand in for speaker-adapted `gmms` when a speaker has no transform.
+    """
+
+    def __init__(
+        self,
+        transitions: TransitionModel,
+        tree: ContextTree | None,
+        phones: Sequence[str] | None,
+        gmms: DiagGmms | None = None,
+        pipeline: FeaturePipeline | None = None,
+        front_end: FrontEnd | None = None,
+        unadapted_gmms: DiagGmms | None = None,
+        frame_shift: float | None = None,
+    ) -> None:
+        self.transitions, self._tree, self._phones = transitions, tree, phones
+        self.gmms, self.unadapted_gmms = gmms, unadapted_gmms
+        self.pipeline, self.front_end = pipeline or FeaturePipeline(), front_end
+        self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
+        self.sample_rate = front_end.sample_rate if front_end else None
+        self.uses_speakers = self.pipeline.norm_means
+        self._check()
+
+    def _check(self) -> None:
+        fix = "keep the files of one model together"
+        for name, part in (("tree", self._tree), ("mixtures", self.gmms), ("final.alimdl", self.unadapted_gmms)):
+            if part and part.n_pdfs != self.transitions.n_pdfs:
+                raise FormatError(f"{part.n_pdfs} pdfs in the {name}, {self.transitions.n_pdfs} in the HMMs; {fix}")
+        for phone in self.transitions.topology.phones if self._phones is not None else ():
+            if not any(self.phones[phone : phone + 1]):
+                raise FormatError(f"phones.txt does not name phone {phone}; {fix}")
+        if self.gmms:
+            self.pipeline.input_dim(self.gmms.dim)
+
+    @property
+    def tree(self) -> ContextTree:
+        return _present(self._tree, "tree")
+
+    @property
+    def phones(self) -> list[str]:
+        return list(_present(self._phones, "phones.txt"))
+
+    @property
+    def raw_dim(self) -> int:
+        return self.pipeline.input_dim(self._mixtures(None).dim)
+
+    def _mixtures(self, speaker: Speaker | None) -> DiagGmms:
+        if self.gmms is None:
+            raise UnsupportedError(
+                "this final.mdl has no Gaussians; for an nnet3 or chain model, write scores with Kaldi's "
+                "nnet3-compute and decode those without --model"
+            )
+        return self.gmms if speaker and speaker.transform is not None else self.unadapted_gmms or self.gmms
+
+    def raw_features(self, source: Input) -> NDArray[np.float32]:
+        return joined(self._raw_blocks(self._source(source)))
+
+    def _raw_blocks(self, source: Audio | NDArray[Any]) -> Iterator[NDArray[np.float32]]:
+        dim = self.raw_dim
+        blocks = self.hearing().blocks(source) if isinstance(source, Audio) else [source]
+        return (checked_features(block, dim) for block in blocks)
+
+    def hearing(self) -> FrontEnd:
+        """Return the front end, or say why this model cannot take audio."""
+        self._rate()
+        return _present(self.front_end, "mfcc.conf")
+
+    def speaker(self, sources: Iterable[Input]) -> Speaker | None:
+        parts = []
+        for source in map(self._source, sources if self.uses_speakers else ()):
+            if not (isinstance(source, Audio) and source.live):
+                with suppress(FormatError):  # reported when the utterance is scored
+                    parts.append(Speaker.of(self._raw_blocks(source)).stats)
+        return Speaker(np.sum(parts, axis=0)) if any(stats[0, -1] for stats in parts) else None
+
+    def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[NDArray[np.float32]]:
+        gmms = self._mixtures(speaker)
+        for features in self._features(source, speaker):
+            for start in range(0, len(features), BLOCK_FRAMES):
+                yield gmms.scores(features[start : start + BLOCK_FRAMES])
+
+    def scores(self, source: Input, speaker: Speaker | None = None) -> NDArray[np.float32]:
+        return self._mixtures(speaker).scores(joined(self._features(source, speaker)))
+
+    def _features(self, source: Input, speaker: Speaker | None) -> Iterator[NDArray[np.float32]]:
+        source = self._source(source)
+        blocks: Iterable[NDArray[np.float32]] = self._raw_blocks(source)
+        if speaker is None and self.pipeline.norm_means and not (isinstance(source, Audio) and source.live):
+            blocks = list(blocks)
+            speaker = Speaker.of(blocks)
+        stream = FeatureStream(self.pipeline, speaker, self.raw_dim)
+        for block in blocks:
+            for start in range(0, len(block), _FEATURE_FRAMES):
+                yield stream.accept(block[start : start + _FEATURE_FRAMES])
+        yield stream.accept(np.zeros((0, self.raw_dim)), last=True)
+
+    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> "_GmmStream":
+        return _GmmStream(self, self._mixtures(speaker), speaker, sample_rate)
+
+    @classmethod
+    def load(cls, folder: StrPath) -> "GmmModel":
+        folder = Path(folder)
+        if not (folder / "final.mdl").is_file():
+            raise FormatError(f"{folder}: there is no final.mdl here; name the folder of a Kaldi or trained model")
+        transitions, gmms = _read_mdl(folder / "final.mdl")
+        unadapted = _read_mdl(folder / "final.alimdl")[1] if (folder / "final.alimdl").is_file() else None
+        tree = ContextTree.load(folder / "tree") if (folder / "tree").is_file() else None
+        phones = _read_phones(folder / "phones.txt") if (folder / "phones.txt").is_file() else None
+        front_end = next((FrontEnd.load(folder / name) for name in _CONFS if (folder / name).is_file()), None)
+        pipeline = FeaturePipeline.load(folder) if gmms else None
+        shift = _read_number(folder / "frame_shift") or (front_end.frame_shift if front_end else None)
+        factor = _read_number(folder / "frame_subsampling_factor") or (None if transitions.topology.is_chain else 1)
+        try:
+            model = cls(transitions, tree, phones, gmms, pipeline, front_end, unadapted)
+        except FormatError as error:
+            raise FormatError(f"{folder}: {error}") from error
+        model.frame_shift = shift * factor if shift and factor else None
+        return model
+
+    def save(self, folder: StrPath, binary: bool = True) -> None:
+        """Write the files that Kaldi would. Those of a model that is already there go only once all are whole."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            draft = Path(scratch)
+            _write_mdl(draft / "final.mdl", self.transitions, self.gmms, binary)
+            if self.unadapted_gmms:
+                _write_mdl(draft / "final.alimdl", self.transitions, self.unadapted_gmms, binary)
+            self.tree.save(draft / "tree", binary)
+            lines = (f"{name} {number}\n" for number, name in enumerate(self.phones) if name)
+            (draft / "phones.txt").write_text("".join(lines), "utf-8")
+            if self.gmms:
+                self.pipeline.save(draft, self.gmms.dim)
+            if self.front_end:
+                self.front_end.save(draft)
+            if self.frame_shift:
+                (draft / "frame_shift").write_text(f"{self.frame_shift}\n")
+                if self.transitions.topology.is_chain:
+                    (draft / "frame_subsampling_factor").write_text("1\n")
+            for name in _OPTIONAL_FILES:
+                (folder / name).unlink(missing_ok=True)
+            for path in draft.iterdir():
+                path.replace(folder / path.name)
+
+
+class _GmmStream:
+    def __init__(self, model: GmmModel, gmms: DiagGmms, speaker: Speaker | None, sample_rate: int | None) -> None:
+        self._model, self._gmms, self._rate, self._dim = model, gmms, sample_rate, model.raw_dim
+        self._features = FeatureStream(model.pipeline, speaker, self._dim)
+        self._audio: tuple[Resampler, Any] | None = None
+
+    def accept(self, chunk: ArrayLike) -> NDArray[np.float32]:
+        if self._rate or self._audio or np.ndim(chunk) == 1:
+            if self._audio is None:
+                front = self._model.hearing()
+                self._audio = Resampler(self._rate or front.sample_rate, front.sample_rate), front.stream()
+            resampler, framer = self._audio
+            chunk = framer.accept(resampler.accept(to_samples(chunk)))
+        return self._gmms.scores(self._features.accept(checked_features(chunk, self._dim)))
+
+    def finish(self) -> NDArray[np.float32]:
+        rest = np.zeros((0, self._dim))
+        if self._audio:
+            resampler, framer = self._audio
+            rest = joined((framer.accept(resampler.finish()), framer.finish()))
+        return self._gmms.scores(self._features.accept(checked_features(rest, self._dim), last=True))
+
+
+def _present(part: Any, name: str) -> Any:
+    if part is None:
+        raise UnsupportedError(f"the model's folder has no {name}; copy it there from where the model was trained")
+    return part
+
+
+def _read_mdl(path: Path) -> tuple[TransitionModel, DiagGmms | None]:
+    with reading_object(path) as reader:
+        transitions = TransitionModel.read(reader)
+        if reader.at_end() or reader.expect("<DIMENSION>", "<Nnet3>", "<Nnet>") != "<DIMENSION>":
+            return transitions, None
+        return transitions, DiagGmms.read(reader)
+
+
+def _write_mdl(path: Path, transitions: TransitionModel, gmms: DiagGmms | None, binary: bool) -> None:
+    with writing_object(path, binary) as writer:
+        transitions.write(writer)
+        if gmms:
+            writer.token("<DIMENSION>")
+            gmms.write(writer)
+
+
+def _read_phones(path: Path) -> list[str]:
+    names: dict[int, str] = {}
+    for number, line in read_lines(path):
+        if not (parts := fields(line)):
+            continue
+        if len(parts) != 2 or not parts[1].isdecimal() or len(parts[1]) > 9 or int(parts[1]) > MAX_PHONE:
+            raise FormatError(f"{path}:{number}: expected a phone and its id; write `PHONE ID`, up to {MAX_PHONE}")
+        if names.setdefault(int(parts[1]), parts[0]) != parts[0]:
+            raise FormatError(f"{path}:{number}: id {parts[1]} has two names; give each phone its own")
+    return [names.get(number, "") for number in range(max(names, default=0) + 1)]
+
+
+def _read_number(path: Path) -> float | None:
+    if not path.is_file():
+        return None
+    text = read_text(path)
+    with suppress(ValueError):
+        if 0 < float(text) < 1000:
+            return float(text)
+    raise FormatError(f"{path}: {text.strip()[:40]!r} is not a positive number below 1000; correct or remove the file")

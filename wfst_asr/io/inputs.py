@@ -1,0 +1,155 @@
+"""Turns the command line's INPUT... into a lazy sequence of utterances."""
+
+import io
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from wfst_asr.errors import FormatError, warn
+from wfst_asr.io import audio
+from wfst_asr.io.ark import read_ark
+from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import StrPath, reading
+from wfst_asr.io.numpy_files import load_npy, read_npz
+from wfst_asr.io.scp import read_scp, read_segments, read_utt2spk, running
+from wfst_asr.io.text import compose, read_lines
+from wfst_asr.io.utterance import Utterance, cannot_open
+
+__all__ = ["Utterance", "read_inputs", "read_utt2spk"]
+
+_OPTION = r"(?:t|b|o|no|s|ns|cs|ncs|p|np|bg)"  # Kaldi's hints, none of which changes a reading in order
+_SPECIFIER = re.compile(rf"(?:{_OPTION},)*(ark|scp)(?:,{_OPTION})*:(.*)", re.S)
+_MATRIX_SUFFIXES = frozenset({".ark", ".npy", ".npz"})
+
+
+def read_inputs(
+    inputs: Iterable[StrPath],
+    *,
+    utt2spk: StrPath | None = None,
+    sample_rate: int | None = None,
+    allow_commands: bool = False,
+    prefer_audio: bool = False,
+    encoding: str = "utf-8",
+) -> Iterator[Utterance]:
+    """Yield the utterances of archives, specifiers, NumPy files, audio files and folders, in order.
+
+    What cannot be read becomes an utterance whose `load` raises, so that the rest is not lost. With `sample_rate`,
+    `-` holds raw samples. `prefer_audio` chooses the recordings of a folder that holds matrices too.
+    """
+    speakers = None if utt2spk is None else read_utt2spk(utt2spk, encoding)
+    files = []
+    for name in map(os.fspath, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+        if os.path.isdir(name):
+            table = Path(name, "utt2spk")
+            own = read_utt2spk(table, encoding) if speakers is None and table.is_file() else speakers
+            files += [(path, own) for path in _folder_files(Path(name), prefer_audio) or [name]]
+        else:
+            files.append((name, speakers))
+    stems = Counter(Path(name).stem for name, _ in files)
+    return _with_speakers(_Reader(stems, sample_rate, allow_commands, encoding), files)
+
+
+def _with_speakers(reader: "_Reader", files: list[tuple[str, dict[str, str] | None]]) -> Iterator[Utterance]:
+    unlisted = []
+    for name, speakers in files:
+        try:
+            if speakers is None:
+                yield from reader.read(name)
+                continue
+            for utterance in reader.read(name):
+                if utterance.id not in speakers:
+                    unlisted.append(utterance.id)
+                yield utterance._replace(speaker=speakers.get(utterance.id))
+        except (FormatError, OSError) as error:
+            message = cannot_open(name, error) if isinstance(error, OSError) else str(error)
+            yield Utterance.unreadable(reader.id(name), name, message)
+    if unlisted:
+        warn(f"utt2spk lacks {len(unlisted)} utterances, such as {unlisted[0]!r}; each was taken as its own speaker")
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name))[1].lower()
+
+
+def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
+    """Choose one kind of file, as a folder often holds the same utterances in several forms."""
+    tables = [str(folder / name) for name in ("feats.scp", "wav.scp")[prefer_audio:] if (folder / name).is_file()]
+    if tables:
+        return tables[:1]
+    paths = [
+        os.path.join(parent, name)
+        for parent, _, names in os.walk(folder)
+        if not any(part.startswith(".") for part in Path(parent).relative_to(folder).parts)
+        for name in names
+        if not name.startswith(".")
+    ]
+    matrices, sounds = (
+        sorted(path for path in paths if _suffix(path) in kind)
+        for kind in (_MATRIX_SUFFIXES, audio.SUFFIXES | audio.RAW_SUFFIXES)
+    )
+    if matrices and sounds:
+        kind = "audio" if prefer_audio else "matrices"
+        logging.getLogger(__name__).info("%s holds both matrices and audio; reading the %s", folder, kind)
+    return (sounds or matrices) if prefer_audio else (matrices or sounds)
+
+
+@dataclass
+class _Reader:
+    stems: Counter[str]
+    sample_rate: int | None
+    allow_commands: bool
+    encoding: str
+
+    def id(self, name: str) -> str:
+        """Name a file that is one utterance: by its stem, or by its path if another input has that stem."""
+        stem = Path(name).stem
+        text = "stdin" if name == "-" else stem if self.stems[stem] == 1 else name
+        return "_".join(compose(os.fsencode(text).decode("utf-8", "replace")).split()) or "_"
+
+    def read(self, name: str) -> Iterable[Utterance]:
+        if specifier := _SPECIFIER.fullmatch(name):
+            name = specifier[2].strip()
+            return self._scp(name) if specifier[1] == "scp" else self._stream(name)
+        if os.path.isdir(name):
+            raise FormatError(f"{name}: no feats.scp, wav.scp, archive, NumPy or audio file is here; check the path")
+        suffix = _suffix(name)
+        if suffix == ".scp":
+            return self._scp(name)
+        if suffix == ".npz":
+            return read_npz(name)
+        if suffix == ".npy":
+            return [Utterance(self.id(name), name, partial(load_npy, os.path.abspath(name), name))]
+        if suffix in audio.SUFFIXES and os.path.isfile(name):
+            return [Utterance(self.id(name), name, partial(Audio.open, os.path.abspath(name), name))]
+        if suffix in audio.RAW_SUFFIXES or (name == "-" and self.sample_rate):
+            if not self.sample_rate:
+                raise FormatError(f"{name}: raw samples do not say their rate; give it with --sample-rate")
+            path = name if name == "-" else os.path.abspath(name)
+            return [Utterance(self.id(name), name, partial(Audio.raw, path, self.sample_rate))]
+        return self._stream(name)
+
+    def _stream(self, name: str) -> Iterator[Utterance]:
+        stream: Any
+        with running(name, name, self.allow_commands) if name.endswith("|") else reading(name) as stream:
+            if not hasattr(stream, "peek"):  # standard input that a host program has replaced
+                stream = io.BufferedReader(io.BytesIO(stream.read()))
+            if audio.looks_like_audio(stream.peek(16)):
+                yield Utterance(self.id(name), name, partial(Audio.open, stream.read(), name))
+            else:
+                yield from read_ark(stream, name)
+
+    def _scp(self, name: str) -> Iterator[Utterance]:
+        segments = Path(name).parent / "segments"
+        if name.endswith("|"):
+            with running(name, name, self.allow_commands) as stream:
+                lines = stream.read().decode(self.encoding, "replace").splitlines()
+            return read_scp(name, enumerate(lines, 1), self.allow_commands)
+        if Path(name).name == "wav.scp" and segments.is_file():
+            return read_segments(str(segments), name, self.allow_commands, self.encoding)
+        return read_scp(name, read_lines(name, self.encoding), self.allow_commands)

@@ -1,0 +1,153 @@
+"""Reads Kaldi script files, which say where each utterance is, and the tables that go with them."""
+
+import math
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io import audio
+from wfst_asr.io.ark import read_entry
+from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import StrPath, reading
+from wfst_asr.io.kaldi_objects import KaldiReader, reader_of
+from wfst_asr.io.numpy_files import load_npy
+from wfst_asr.io.text import fields, read_lines
+from wfst_asr.io.utterance import Matrix, Source, Utterance, cannot_open
+
+ROW_OVERSHOOT = 3  # Kaldi lets a range pass the last row by this much, for the frames that a segment's edges lose
+
+_ENTRY = re.compile(r"([^ \t]+)[ \t]*(.*)")
+_RANGE = re.compile(r"(?:(\d{1,10}):(\d{1,10})|:)(?:,(?:(\d{1,10}):(\d{1,10})|:))?")
+
+
+@dataclass
+class _Target:
+    """What follows the key on one line."""
+
+    text: str
+    place: str
+    folders: tuple[str, str]  # where a relative path is sought: the working folder, as in Kaldi, then the scp's
+    allow_commands: bool
+
+    def load(self) -> Source:
+        if self.text.endswith("]") and "[" in self.text:
+            where, _, ranges = self.text[:-1].rpartition("[")
+            return _select(replace(self, text=where)._whole(), ranges, self.place)
+        return self._whole()
+
+    def load_segment(self, place: str, *segment: Any) -> Audio:
+        return Audio.open(self._output if self.text.endswith("|") else self._path(self.text), place, *segment)
+
+    def _whole(self) -> Source:
+        if self.text.endswith("|"):
+            if audio.looks_like_audio(self._output):
+                return Audio.open(self._output, self.place)
+            return read_entry(reader_of(self._output, self.place))
+        name, _, offset = self.text.rpartition(":")
+        if not (name and offset.isdecimal() and len(offset) < 16):
+            name, offset = self.text, ""
+        path, suffix = self._path(name), os.path.splitext(name)[1].lower()
+        if suffix == ".npy":
+            return load_npy(path, self.place)
+        stream: Any
+        try:
+            with reading(path) as stream:
+                if not offset and (suffix in audio.SUFFIXES or audio.looks_like_audio(stream.peek(16))):
+                    return Audio.open(path, self.place)
+                stream.seek(int(offset or 0))
+                return read_entry(KaldiReader(stream, self.place))
+        except OSError as error:
+            raise FormatError(cannot_open(self.place, error)) from error
+
+    def _path(self, name: str) -> str:
+        if not name:
+            raise FormatError(f"{self.place}: the line has no path; write `ID PATH` or `ID PATH:OFFSET`")
+        first, second = (os.path.join(folder, name) for folder in self.folders)
+        return first if os.path.exists(first) or not os.path.exists(second) else second
+
+    @cached_property
+    def _output(self) -> bytes:
+        with running(self.text, self.place, self.allow_commands) as stream:
+            return stream.read()
+
+
+@contextmanager
+def running(pipe: str, place: str, allowed: bool) -> Iterator[Any]:
+    """Yield the output of Kaldi's `COMMAND |`, and raise at the end if the command failed."""
+    command = pipe.removesuffix("|").strip()
+    if not allowed:
+        raise FormatError(f"{place}: `{command}` is a shell command; if you trust it, pass --allow-commands to run it")
+    with subprocess.Popen(command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        yield process.stdout
+    if process.returncode:
+        raise FormatError(f"{place}: `{command}` ended with exit status {process.returncode}; mend the command")
+
+
+def _select(source: Source, ranges: str, place: str) -> Matrix:
+    if isinstance(source, Audio) or not (match := _RANGE.fullmatch(ranges)):
+        raise FormatError(f"{place}: [{ranges}] is not a range of a matrix; write [FIRST:LAST] or [ROWS,COLUMNS]")
+    rows, columns = source.shape
+    top, bottom, left, right = map(int, (match[1] or 0, match[2] or rows - 1, match[3] or 0, match[4] or columns - 1))
+    if not (top <= bottom < rows + ROW_OVERSHOOT and top < rows and left <= right < columns):
+        raise FormatError(
+            f"{place}: [{ranges}] is not within {rows} rows and {columns} columns; count from 0, both ends included"
+        )
+    return source[top : bottom + 1, left : right + 1].copy()
+
+
+def _targets(path: str, lines: Iterator[tuple[int, str]], allow_commands: bool) -> Iterator[tuple[str, _Target]]:
+    folders = os.getcwd(), os.path.dirname(os.path.abspath(path))
+    for number, line in lines:
+        if entry := _ENTRY.match(line.strip(" \t")):
+            yield entry[1], _Target(entry[2], f"{path}:{number}: {entry[1]}", folders, allow_commands)
+
+
+def read_scp(path: str, lines: Iterator[tuple[int, str]], allow_commands: bool) -> Iterator[Utterance]:
+    return (Utterance(key, target.place, target.load) for key, target in _targets(path, lines, allow_commands))
+
+
+def read_segments(path: str, wav_scp: str, allow_commands: bool, encoding: str) -> Iterator[Utterance]:
+    """Yield the utterances of a file of `ID RECORDING START END [CHANNEL]` lines; an end of -1 is the recording's."""
+    recordings = dict(_targets(wav_scp, read_lines(wav_scp, encoding), allow_commands))
+    name, load = "", None
+    for number, line in read_lines(path, encoding):
+        if not (parts := fields(line)):
+            continue
+        key, place = parts[0], f"{path}:{number}: {parts[0]}"
+        if not (segment := _segment(parts[2:])):
+            yield Utterance.unreadable(key, place, f"{place}: bad segment; write `ID RECORDING START END`, in seconds")
+        elif parts[1] not in recordings:
+            yield Utterance.unreadable(key, place, f"{place}: no recording {parts[1]!r}; add it to {wav_scp}")
+        else:
+            if load is None or parts[1] != name:
+                # Segments in a row share a copy, so a command runs once and its output is freed with them.
+                name, load = parts[1], replace(recordings[parts[1]]).load_segment
+            yield Utterance(key, place, partial(load, place, *segment))
+
+
+def _segment(parts: list[str]) -> tuple[float, float | None, int | None] | None:
+    try:
+        start, end = map(float, parts[:2])
+        channel = int(parts[2]) if len(parts) == 3 else None
+    except ValueError:
+        return None
+    valid = len(parts) <= 3 and 0 <= start < 1e9 and (start < end < math.inf or end == -1) and (channel or 0) >= 0
+    return (start, None if end == -1 else end, channel) if valid else None
+
+
+def read_utt2spk(path: StrPath, encoding: str = "utf-8") -> dict[str, str]:
+    speakers: dict[str, str] = {}
+    for number, line in read_lines(path, encoding):
+        if not (parts := fields(line)):
+            continue
+        if len(parts) != 2:
+            raise FormatError(f"{path}:{number}: found {len(parts)} fields; write `UTTERANCE SPEAKER` on each line")
+        if speakers.setdefault(*parts) != parts[1]:
+            raise FormatError(f"{path}:{number}: {parts[0]!r} already has another speaker; keep one of its lines")
+    return speakers
