@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -70,3 +71,53 @@ def history_sums(model):
     every = np.arange(len(model.words), dtype=np.int32)
     costs = model.step(np.repeat(histories, len(every)), np.tile(every, len(histories)))[1]
     return np.exp(-costs.astype(float)).reshape(len(histories), -1).sum(axis=1)
+
+
+def random_sentences(seed, count, n_words=30):
+    """Return lines from a Markov chain whose words are as unevenly common as real ones."""
+    chain, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    weights = chain.gamma(0.3, size=(n_words, n_words)) / np.arange(1, n_words + 1) ** 1.3
+    steps = np.cumsum(weights / weights.sum(axis=1, keepdims=True), axis=1)
+    lines = []
+    for length in rng.integers(1, 12, size=count):
+        words = itertools.accumulate(rng.random(length), lambda word, u: steps[word].searchsorted(u), initial=0)
+        lines.append(" ".join(f"w{word}" for word in list(words)[1:]))
+    return lines
+
+
+def count_ngrams(lines, order):
+    sentences = [("<s>", *line.split(), "</s>") for line in lines]
+    return Counter(
+        words[at : at + n] for words in sentences for n in range(1, order + 1) for at in range(len(words) - n + 1)
+    )
+
+
+def interpolated(lines, order, method):
+    """Return each seen n-gram's probability by the textbook's formulae."""
+    counts = count_ngrams(lines, order)
+    del counts["<s>",]
+    if method == "kneser-ney":
+        contexts = Counter(ngram[1:] for ngram in counts)
+        counts = {ngram: contexts[ngram] or count for ngram, count in counts.items()}
+    probability = {(): 1 / (1 + sum(len(ngram) == 1 for ngram in counts))}
+    for n in range(1, order + 1):
+        level = {ngram: count for ngram, count in counts.items() if len(ngram) == n}
+        times, total, types, spare = Counter(level.values()), Counter(), Counter(), Counter()
+        for ngram, count in level.items():
+            total[ngram[:-1]] += count
+            types[ngram[:-1]] += 1
+        own = {}
+        for ngram, count in level.items():
+            if method == "kneser-ney":
+                k, y = min(count, 3), times[1] / (times[1] + 2 * times[2])
+                own[ngram] = (count - k + (k + 1) * y * times[k + 1] / times[k]) / total[ngram[:-1]]
+            elif n == 1:
+                own[ngram] = count / (total[()] + 1)
+            elif method == "witten-bell":
+                own[ngram] = count / (total[ngram[:-1]] + types[ngram[:-1]])
+            else:
+                own[ngram] = method[n - 2] * count / total[ngram[:-1]]
+            spare[ngram[:-1]] -= own[ngram]
+        probability |= {ngram: own[ngram] + (1 + spare[ngram[:-1]]) * probability[ngram[1:]] for ngram in level}
+    del probability[()]
+    return probability

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -33,12 +34,20 @@ def parse_arpa(blocks: Iterator[Block], path: StrPath) -> NGram:
     return model
 
 
-def write_arpa(model: NGram, path: StrPath) -> None:
-    write_rows(model.words, model.counts, [model.rows(order + 1) for order in range(model.order)], path)
+class Listable(Protocol):
+    """A model that can list its n-grams, and so need not fit in memory."""
+
+    @property
+    def words(self) -> list[str]: ...
+
+    @property
+    def counts(self) -> list[int]: ...
+
+    def rows(self, order: int) -> Iterator[Rows]: ...
 
 
-def write_rows(words: list[str], counts: Sequence[int], orders: Iterable[Iterable[Rows]], path: StrPath) -> None:
-    """Write a model that arrives in parts, and so need not fit in memory."""
+def write_arpa(model: Listable, path: StrPath) -> None:
+    words, counts = model.words, model.counts
     text = "".join(words).encode()
     if not all(words) or re.search(rb"[ \t\r\n]", text):
         word = next(word for word in words if not re.fullmatch(r"[^ \t\r\n]+", word))
@@ -48,9 +57,9 @@ def write_rows(words: list[str], counts: Sequence[int], orders: Iterable[Iterabl
     starts = np.concatenate([[0], np.cumsum(lengths)])
     with writing(path) as stream:
         stream.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % pair for pair in enumerate(counts, 1)))
-        for order, parts in enumerate(orders, 1):
+        for order in range(1, len(counts) + 1):
             stream.write(b"\n\\%d-grams:\n" % order)
-            for rows in (part.take(batch) for part in parts for batch in batches(len(part.ids))):
+            for rows in (part.take(batch) for part in model.rows(order) for batch in batches(len(part.ids))):
                 out = np.empty(lengths[rows.ids].sum() + len(rows.ids) * (order + 64), np.uint8)
                 columns = (c(np.ascontiguousarray(column)) for column in rows)
                 size = lib.lm_format_ngrams(text, c(starts), len(rows.ids), order, *columns, ffi.from_buffer(out))

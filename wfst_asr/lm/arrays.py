@@ -43,6 +43,11 @@ def renumbering(keep: Mask) -> Ids:
     return index
 
 
+def sums(index: NDArray[np.integer], values: Reals, size: int = 0) -> Reals:
+    """Return the sum of the values at each index."""
+    return np.bincount(index, values, size).astype(float, copy=False)
+
+
 def to_cost(probability: Reals) -> Costs:
     with np.errstate(divide="ignore"):
         return (0 - np.log(probability)).astype(np.float32)

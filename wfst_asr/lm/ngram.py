@@ -187,7 +187,7 @@ class NGram:
         size = len(self.word)
         new = [np.concatenate(columns.pop(0)) for _ in range(4)]
         order = _sort_pairs(new[0], size, new[1], len(self.words))
-        joined = []
+        joined: list[np.ndarray] = []
         for old in (self.context, self.word, self.cost, self.backoff):
             joined.append(np.empty(size + len(order), old.dtype))
             joined[-1][:size], values = old, new.pop(0)

@@ -51,3 +51,10 @@ int lm_fill(const LmAutomaton *lm, LmBucket *buckets, int64_t n_buckets, int64_t
 int lm_is_sound(const LmAutomaton *lm, int64_t n_buckets);
 void lm_advance_all(const LmAutomaton *lm, int64_t n, const int32_t *states, const int32_t *words, float *costs,
                     int32_t *next);
+
+/* pairs.c */
+
+/* Number each pair as it is first met, and return how many are then known. `slots` holds -1 or an index into `pairs`;
+ * both have room for all the new pairs. */
+int32_t lm_number_pairs(int32_t *slots, int32_t slot_bits, int32_t *pairs, int32_t size, int64_t n, const int32_t *left,
+                        const int32_t *right, int32_t *ids);

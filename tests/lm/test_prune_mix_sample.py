@@ -1,0 +1,90 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from lm.lm_oracle import count_ngrams, entries, history_sums, random_sentences, sentence_cost, word_cost
+
+from wfst_asr.lm.backoff import normalize
+from wfst_asr.lm.corpus import Corpus
+from wfst_asr.lm.mix import learn_weights, mix
+from wfst_asr.lm.prune import history_probabilities, prune, prune_by_count
+from wfst_asr.lm.sample import sample
+from wfst_asr.lm.score import perplexity
+from wfst_asr.lm.smoothing import METHODS
+
+LINES = random_sentences(0, 300)
+ORDERS = ["w1 tea please", "tea w0 w1", "one tea please", "one w2"]
+
+
+def test_perplexity_leaves_out_unknown_words(train, text):
+    model, lines = train(LINES), random_sentences(1, 20, n_words=30)
+    table, words = entries(model), sum(len(line.split()) for line in lines) + 2
+    total = sum(sentence_cost(table, 3, line.split()) for line in lines)
+    total += word_cost(table, ("<s>", "<unk>", "w1")) + word_cost(table, ("<unk>", "w1", "</s>"))
+    result = perplexity(model, Corpus.read(text([*lines, "new w1"])))
+    assert result == pytest.approx((math.exp(total / (words - 1 + 21)), 21, words, 1, 0))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("size", [33, 60, 400])
+def test_pruning_meets_the_size_and_every_history_sums_to_one(train, text, method, size):
+    model = train(LINES, 4, method)
+    for pruned in (prune(model, size=size), prune_by_count(model, Corpus.read(text(LINES)), size=size)):
+        assert sum(pruned.counts) == size
+        assert np.allclose(history_sums(pruned), 1, atol=2e-5)
+        table = entries(pruned)
+        assert all(ngram[1:] in table for ngram in table if len(ngram) > 1)
+
+
+def test_pruning_by_count_keeps_what_training_would(train, text):
+    pruned = prune_by_count(train(LINES), Corpus.read(text(LINES)), min_counts=(1, 2, 4))
+    assert entries(pruned).keys() == entries(train(LINES, min_counts=(1, 2, 4))).keys()
+
+
+def test_the_threshold_is_the_rise_in_perplexity_from_dropping_one_ngram(train):
+    model = train(LINES[:40], 2, "witten-bell")
+    share, words = history_probabilities(model), np.arange(len(model.words), dtype=np.int32)
+    words, rises = words[words != model.start_word], {}
+    for node, ngram in list(enumerate(entries(model), 1))[len(model.words) :]:
+        without = normalize(model.select(np.arange(len(model.word)) != node))
+        before, after = (m.step(np.full_like(words, model.context[node]), words)[1] for m in (model, without))
+        rises[ngram] = math.expm1(share[model.context[node]] * np.exp(-before) @ (after - before))
+    kept = {ngram for ngram in entries(prune(model, threshold=1e-3)) if len(ngram) == 2}
+    assert 0 < len(kept) < len(rises)
+    assert kept == {ngram for ngram, rise in rises.items() if rise >= 1e-3}
+
+
+def test_histories_are_as_likely_as_in_the_models_own_text(train):
+    model = train(LINES)
+    counts = count_ngrams([" ".join(words) for words in sample(model, 6000, seed=0)], 2)
+    tokens = sum(count for ngram, count in counts.items() if len(ngram) == 2)
+    bigrams = {node: ngram for node, ngram in enumerate(entries(model), 1) if len(ngram) == 2 and ngram[1] != "</s>"}
+    expected = [counts[ngram] / tokens for ngram in bigrams.values()]
+    assert np.allclose(history_probabilities(model)[list(bigrams)], expected, rtol=0.1, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_mix_lists_every_ngram_at_the_weighted_mean(train, method):
+    models = [train(LINES, 3, method), train(ORDERS, 4, method), train(["tea"], 1, method)]
+    mixed, tables = mix(models, [5, 3, 2]), [entries(model) for model in models]
+    assert entries(mixed).keys() == set().union(*tables)
+    for ngram, (cost, _) in entries(mixed).items():
+        mean = np.exp([-word_cost(table, ngram) for table in tables]) @ [0.5, 0.3, 0.2]
+        assert math.exp(-cost) == pytest.approx(mean, rel=1e-4)
+    assert np.allclose(history_sums(mixed), 1, atol=2e-5)
+
+
+def test_learnt_weights_are_as_good_as_the_best_on_a_grid(train, text):
+    models, dev = [train(LINES), train(ORDERS)], Corpus.read(text([*random_sentences(1, 20), *ORDERS * 3, "other"]))
+    grid = [perplexity(mix(models, [w, 1 - w]), dev).perplexity for w in np.arange(0.05, 1, 0.05)]
+    assert perplexity(mix(models, learn_weights(models, dev)), dev).perplexity < 1.02 * min(grid) < max(grid)
+
+
+@pytest.mark.parametrize("method", ["kneser-ney", "katz", "maximum-likelihood"])
+def test_sentences_are_drawn_as_often_as_the_model_says(train, method):
+    model = train(["a b", "a", "b a", "b", "a b"], 3, method)
+    drawn = Counter(map(tuple, sample(model, 20000, seed=0)))
+    for words in [(), ("a",), ("b",), ("a", "b"), ("b", "b"), ("b", "a", "b")]:
+        expected = 20000 * math.exp(-sentence_cost(entries(model), 3, words))
+        assert abs(drawn[words] - expected) <= 4 * math.sqrt(expected)

@@ -1,0 +1,73 @@
+"""Keeps what is too large for memory in a temporary file."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.lm.arrays import BATCH, Ids, group
+
+_IN_MEMORY = 1 << 19  # bytes; small jobs never touch the disk
+
+
+class Spill:
+    """Stores arrays, and gives any rows of them back."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._arrays: list[tuple[int, tuple[int, ...], np.dtype]] = []
+        weakref.finalize(self, self._file.close)
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return map(self.get, range(len(self._arrays)))
+
+    def put(self, array: NDArray[Any]) -> int:
+        """Store an array and return its number."""
+        self._arrays.append((self._file.seek(0, os.SEEK_END), array.shape, array.dtype))
+        try:
+            if array.nbytes > _IN_MEMORY:
+                self._file.rollover()
+            self._file.write(array.ravel().data)
+        except OSError as error:
+            raise OSError(
+                f"{tempfile.gettempdir()}: {error.strerror}; set TMPDIR to a folder with more room"
+            ) from error
+        return len(self._arrays) - 1
+
+    def get(self, number: int, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        offset, shape, dtype = self._arrays[number]
+        array = np.empty(((shape[0] if stop is None else stop) - start, *shape[1:]), dtype)
+        self._file.seek(offset + start * array.strides[0])
+        self._file.readinto(array.ravel().data)
+        return array
+
+
+class Shuffle:
+    """Sorts rows into parts, to be read one part at a time."""
+
+    def __init__(self, n_parts: int) -> None:
+        self._n_parts = n_parts
+        self._spill = Spill()
+        self._starts: list[Ids] = []
+
+    def add(self, rows: Ids, parts: Ids) -> None:
+        order, starts = group(parts, self._n_parts)
+        self._spill.put(rows.take(order, axis=0))
+        self._starts.append(starts)
+
+    def part(self, part: int) -> Iterator[Ids]:
+        pieces, size = [], 0
+        for number, starts in enumerate(self._starts):
+            start, stop = starts[part : part + 2].tolist()
+            if stop > start:
+                pieces.append(self._spill.get(number, start, stop))
+                size += stop - start
+            if size >= BATCH // 2:
+                yield np.concatenate(pieces)
+                pieces, size = [], 0
+        if pieces:
+            yield np.concatenate(pieces)
