@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from wfst_asr.errors import UnsupportedError, require
+from wfst_asr.errors import UnsupportedError, WfstAsrError, require
 from wfst_asr.grammar.budget import OverBudget, within_budget
 
 if TYPE_CHECKING:
@@ -31,13 +31,46 @@ def load_grammar(
     `rule` names a rule, or several with commas between. `invert` is for rules that run from written to spoken.
     """
     require("pynini", "compiling a grammar")
+    from wfst_asr.grammar.formats import reader
+
+    return _guarded(source, _compiler(reader(source, rule, encoding), invert))
+
+
+def check_grammar(
+    path: StrPath, rule: str | None = None, *, invert: bool = False, encoding: str = "utf-8"
+) -> list[Grammar | WfstAsrError]:
+    """Like `load_grammar`, but evaluate every Thrax rule; with no `rule`, try each export and return how it fares."""
+    require("pynini", "compiling a grammar")
+    from wfst_asr.grammar.formats import format_of
+
+    if (format := format_of(path)) not in ("thrax", "archive"):
+        return [load_grammar(path, rule, invert=invert, encoding=encoding)]
+    from wfst_asr.grammar.thrax.load import Exports
+
+    def check() -> list[Grammar | WfstAsrError]:
+        exports = (
+            Exports.of_archive(Path(path)) if format == "archive" else Exports.of(Path(path), encoding, whole=True)
+        )
+        if rule or len(exports.machines) < 2:
+            return [_compiler(partial(exports.choose, rule), invert)()]
+        outcomes: list[Grammar | WfstAsrError] = []
+        for name in exports.machines:
+            try:
+                outcomes.append(_compiler(partial(exports.choose, name), invert)())
+            except WfstAsrError as error:
+                outcomes.append(error)
+        return outcomes
+
+    return _guarded(path, check)
+
+
+def _compiler(read: Callable[[], Rules], invert: bool) -> Callable[[], Grammar]:
     from wfst_asr.grammar.model import Grammar
 
-    read = _reader(source, rule, encoding)
-    return guarded(source, lambda: Grammar.from_rules(read().inverted() if invert else read()))
+    return lambda: Grammar.from_rules(read().inverted() if invert else read())
 
 
-def guarded(source: StrPath | pynini.Fst, work: Callable[[], T]) -> T:
+def _guarded(source: StrPath | pynini.Fst, work: Callable[[], T]) -> T:
     """Run a compilation so that neither an endless step nor a damaged FST can take this process with it."""
     try:
         return within_budget(work, seconds=MAX_SECONDS)
@@ -46,9 +79,3 @@ def guarded(source: StrPath | pynini.Fst, work: Callable[[], T]) -> T:
         raise UnsupportedError(
             f"{origin}: cannot be compiled, as {error}; look for a damaged FST, or an endless Determinize"
         ) from error
-
-
-def _reader(source: StrPath | pynini.Fst, rule: str | None, encoding: str) -> Callable[[], Rules]:
-    from wfst_asr.grammar.thrax.load import read_thrax
-
-    return partial(read_thrax, Path(source), rule, encoding)

@@ -11,7 +11,7 @@ from wfst_asr.grammar.arcs import Arcs, chain, has
 from wfst_asr.grammar.joins import warn_of_joins
 from wfst_asr.grammar.meaning import SPACE, Interpreter
 from wfst_asr.grammar.rules import Rules
-from wfst_asr.grammar.words import BLANKS, Spellings, determinize, label_text, split_words
+from wfst_asr.grammar.words import BLANKS, Spellings, determinize, label_text, remove_epsilons, split_words
 
 # The generated symbols with which a Thrax rule, or an FST, tags its output.
 _TAG_SYMBOLS = {
@@ -53,12 +53,21 @@ class Grammar:
 
 def _join(rules: Rules) -> pynini.Fst:
     """Return the union of the rules, each of which first writes its own name."""
-    marked = [chain((0, _RULE_LABEL - i)) + fst for i, fst in enumerate(rules.fsts.values())]
-    start, finals, sources, arcs = Arcs.of(pynini.union(*marked))
+    marked = [chain((0, _RULE_LABEL - i)) + _compact(fst, rules) for i, fst in enumerate(rules.fsts.values())]
+    return pynini.union(*marked).connect()
+
+
+def _compact(fst: pynini.Fst, rules: Rules) -> pynini.Fst:
+    """Drop impossible arcs, and optimize a rule that its author did not: all later steps gain, interpreting too."""
+    start, finals, sources, arcs = Arcs.of(fst)
     if not ((arcs["weight"] > -np.inf).all() and (finals > -np.inf).all()):
         raise FormatError(f"{rules} has a weight that is not a number, or is minus infinity; correct it")
     possible = arcs["weight"] < np.inf
-    return Arcs(start, finals, sources[possible], arcs[possible]).to_fst().connect()
+    fst = Arcs(start, finals, sources[possible], arcs[possible]).to_fst().connect()
+    if has(fst, pynini.NO_EPSILONS):
+        return fst
+    encoder = pynini.EncodeMapper("standard", encode_labels=True)
+    return determinize(remove_epsilons(fst, rules).encode(encoder)).decode(encoder)
 
 
 def _interpreter(fst: pynini.Fst, spellings: Spellings, rules: Rules) -> Interpreter:

@@ -1,7 +1,8 @@
 """A grammar file's text, and errors that point into it."""
 
+import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ MAX_NESTING = 200  # of brackets, calls and imports
 MAX_STATES = 20_000_000  # of a rule whose repeats and references are spelled out
 
 _EXCERPT = 100
+_DECLARATION = re.compile(rb"""(?:#ABNF|#JSGF) +[^ ;]+ +([^\s;]+)|<\?xml[^>]*?encoding *= *["']([^"']*)""")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -27,6 +29,12 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
+def find_near(origin: Path, name: str) -> Path | None:
+    """Grammars name files from the top of a project: the folder of `origin`, one above it, or the current one."""
+    folders = [origin.parent, *origin.absolute().parents[1:], Path()]
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     path: Path
@@ -35,7 +43,29 @@ class Source:
     @classmethod
     def read(cls, path: Path, encoding: str) -> "Source":
         """Read a file with its accents as they stand, since a Thrax rule may tell the forms apart."""
+        return cls._decode(path, read_bytes(path), encoding)
+
+    @classmethod
+    def read_declared(cls, path: Path, encoding: str) -> "Source":
+        """Read JSGF or SRGS, whose byte-order mark or header may name the encoding."""
         content = read_bytes(path)
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = "utf-16"
+        elif declaration := _DECLARATION.match(content):
+            encoding = (declaration[1] or declaration[2] or b"").decode("latin-1")
+        try:
+            return cls._decode(path, content, encoding)
+        except (LookupError, ValueError) as error:
+            if isinstance(error, FormatError):
+                raise
+            raise FormatError(f"{path}:1: {encoding!r} is not an encoding; name one such as UTF-8") from error
+
+    def lines(self) -> Iterator[tuple[str, "Place"]]:
+        """Yield the lines that are not empty."""
+        return ((line[0], Place(self, line.start())) for line in re.finditer(".+", self.text))
+
+    @classmethod
+    def _decode(cls, path: Path, content: bytes, encoding: str) -> "Source":
         try:
             text = content.decode(encoding)
         except UnicodeDecodeError as error:

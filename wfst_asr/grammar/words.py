@@ -28,18 +28,22 @@ def split_words(fst: pynini.Fst, rules: Rules) -> tuple[Spellings, pynini.Fst]:
     said = pynini.project(fst, "input")
     if rules.spoken.spelled:
         blanks = [(blank, _SPACE) for blank in BLANKS]
-        said = said.relabel_pairs(blanks, blanks).rmepsilon(delta=_DELTA)
+        said = remove_epsilons(said.relabel_pairs(blanks, blanks), rules)
         spellings, lexicon = _lexicon(_vocabulary(said, rules), rules)
-        table = Arcs.of(pynini.compose(said + " ", lexicon).project("output").rmepsilon(delta=_DELTA))
-    else:
-        table = Arcs.of(said.rmepsilon(delta=_DELTA))
-        labels, places = np.unique(table.arcs["ilabel"], return_inverse=True)
-        spellings = {}
-        numbers = np.array([_enter(spellings, [label], rules) for label in labels.tolist()], int)
-        table.arcs["ilabel"] = table.arcs["olabel"] = numbers[places]
-    if min(table.arcs["weight"].min(initial=0), table.finals.min()) < _RUNAWAY_COST:
-        raise FormatError(f"{rules} has a loop of negative weight in which nothing is said; remove that weight")
+        return spellings, remove_epsilons(pynini.compose(said + " ", lexicon).project("output"), rules)
+    table = Arcs.of(remove_epsilons(said, rules))
+    labels, places = np.unique(table.arcs["ilabel"], return_inverse=True)
+    spellings = {}
+    numbers = np.array([_enter(spellings, [label], rules) for label in labels.tolist()], int)
+    table.arcs["ilabel"] = table.arcs["olabel"] = numbers[places]
     return spellings, table.to_fst()
+
+
+def remove_epsilons(fst: pynini.Fst, rules: Rules) -> pynini.Fst:
+    table = Arcs.of(fst.rmepsilon(delta=_DELTA))
+    if min(table.arcs["weight"].min(initial=0), table.finals.min(initial=0)) < _RUNAWAY_COST:
+        raise FormatError(f"{rules} has a loop of negative weight in which nothing is said; remove that weight")
+    return fst
 
 
 def determinize(acceptor: pynini.Fst) -> pynini.Fst:

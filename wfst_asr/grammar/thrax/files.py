@@ -16,15 +16,10 @@ _GENERATED_SYMBOLS = "*StringFstSymbolTable"
 _COMMENT = re.compile(r"(?<!\\)#.*")
 
 
-def lines(source: Source) -> Iterator[tuple[str, Place]]:
-    for line in re.finditer(".+", source.text):
-        yield line[0], Place(source, line.start())
-
-
 def read_string_rows(source: Source) -> list[tuple[list[str], Place]]:
     """Return the columns of each line: input, and perhaps output and weight."""
     rows = []
-    for line, place in lines(source):
+    for line, place in source.lines():
         if line := _COMMENT.sub("", line).rstrip(" \t\v\f").replace("\\#", "#"):
             rows.append((line.split("\t"), place))
     return rows
@@ -51,7 +46,7 @@ def compile_string_rows(rows: list[tuple[list[str], Place]], inputs: Mode, outpu
 
 def read_symbol_table(source: Source) -> pynini.SymbolTable:
     table = pynini.SymbolTable(str(source.path))
-    for line, place in lines(source):
+    for line, place in source.lines():
         match fields(line):
             case [symbol, label] if re.fullmatch("[0-9]{1,9}", label):
                 table.add_symbol(symbol, int(label))

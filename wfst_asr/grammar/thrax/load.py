@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pynini
@@ -18,48 +19,59 @@ ROOT = "ROOT"
 _PARENTHESES = "PARENS"  # the name under which Thrax grammars export the brackets of their pushdown rules
 
 
-def read_thrax(path: Path, rule: str | None, encoding: str, thorough: bool = False) -> Rules:
-    """Evaluate what the rule needs and the file's assertions or, if `thorough`, every rule of every file."""
-    project = Project(encoding)
-    module = project.module(path)
-    if thorough:
-        for each in list(project.modules.values()):
+class Exports(NamedTuple):
+    origin: str
+    machines: Mapping[str, Machine]
+    strings: Sequence[tuple[str, Place]] = ()
+
+    @classmethod
+    def of(cls, path: Path, encoding: str = "utf-8", whole: bool = False) -> "Exports":
+        """Run a grammar's assertions. Other rules wait until they are needed, unless the `whole` is asked for."""
+        project = Project(encoding)
+        module = project.module(path)
+        for each in list(project.modules.values()) if whole else ():
             each.evaluate_all()
-    module.run_assertions()
-    return _choose(str(path), module, rule, project.strings)
+        module.run_assertions()
+        return cls(str(path), module, project.strings)
+
+    @classmethod
+    def of_archive(cls, path: Path) -> "Exports":
+        return cls(str(path), Archive(path))
+
+    def choose(self, rule: str | None) -> Rules:
+        origin, exports, strings = self
+        if rule and "$" in rule:  # how Thrax's own programs name a pushdown rule with its brackets
+            raise _pushdown(origin, rule.partition("$")[0])
+        default = [name for name in exports if name.upper() == ROOT][:1] or (list(exports) if len(exports) == 1 else [])
+        machines = {name: exports[name] for name in choose_rules(origin, rule, exports, default)}
+        brackets = set()
+        if _PARENTHESES in exports:
+            brackets = _labels(exports[_PARENTHESES]) & set(dict(pynini.generated_symbols())) - {0}
+        for name, machine in machines.items():
+            if machine.pushdown or (brackets and brackets & _labels(machine)):
+                raise _pushdown(origin, name)
+        sides = [(Side.of(machine.inputs), Side.of(machine.outputs)) for machine in machines.values()]
+        if any(pair != sides[0] for pair in sides):
+            raise FormatError(f"{origin}: the rules {rule} have different symbol tables; choose one of them")
+        return Rules(origin, {name: machine.fst for name, machine in machines.items()}, *sides[0], strings)
+
+
+def read_thrax(path: Path, rule: str | None, encoding: str) -> Rules:
+    return Exports.of(path, encoding).choose(rule)
 
 
 def read_archive(path: Path, rule: str | None) -> Rules:
-    return _choose(str(path), Archive(path), rule)
+    return Exports.of_archive(path).choose(rule)
 
 
 def read_single(fst: Path | pynini.Fst, rule: str | None) -> Rules:
     """`rule` only gives the FST a name."""
     if isinstance(fst, Path):
-        return _choose(str(fst), {rule or fst.stem: read_fst(fst)}, None)
+        return Exports(str(fst), {rule or fst.stem: read_fst(fst)}).choose(None)
     try:
-        return _choose("the FST", {rule or ROOT: Machine.of(fst)}, None)
+        return Exports("the FST", {rule or ROOT: Machine.of(fst)}).choose(None)
     except Misuse as error:
         raise FormatError(str(error)) from None
-
-
-def _choose(
-    origin: str, exports: Mapping[str, Machine], rule: str | None, strings: Sequence[tuple[str, Place]] = ()
-) -> Rules:
-    if rule and "$" in rule:  # how Thrax's own programs name a pushdown rule with its brackets
-        raise _pushdown(origin, rule.partition("$")[0])
-    default = [name for name in exports if len(exports) == 1 or name.upper() == ROOT][:1]
-    machines = {name: exports[name] for name in choose_rules(origin, rule, exports, default)}
-    brackets = set()
-    if _PARENTHESES in exports:
-        brackets = _labels(exports[_PARENTHESES]) & set(dict(pynini.generated_symbols())) - {0}
-    for name, machine in machines.items():
-        if machine.pushdown or (brackets and brackets & _labels(machine)):
-            raise _pushdown(origin, name)
-    sides = [(Side.of(machine.inputs), Side.of(machine.outputs)) for machine in machines.values()]
-    if any(pair != sides[0] for pair in sides):
-        raise FormatError(f"{origin}: the rules {rule} have different symbol tables; choose one of them")
-    return Rules(origin, {name: machine.fst for name, machine in machines.items()}, *sides[0], strings)
 
 
 def _labels(machine: Machine) -> set[int]:

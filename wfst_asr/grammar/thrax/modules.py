@@ -9,7 +9,7 @@ from typing import Any
 import pynini
 
 from wfst_asr.grammar.rules import suggest
-from wfst_asr.grammar.source import MAX_NESTING, Place, Source
+from wfst_asr.grammar.source import MAX_NESTING, Place, Source, find_near
 from wfst_asr.grammar.thrax import files, morphology  # noqa: F401 (it adds to BUILT_IN)
 from wfst_asr.grammar.thrax.evaluate import Scope, evaluate
 from wfst_asr.grammar.thrax.functions import BUILT_IN, Mode
@@ -134,13 +134,8 @@ class Module(Mapping[str, Machine]):
             if (seconds := time.monotonic() - began) > _SLOW_SECONDS:
                 logging.getLogger(__name__).info(f"{self.source.path}: compiled rule {name} in {seconds:.0f} s")
 
-    def _search(self, name: str) -> Path | None:
-        """Thrax names files from the top of a project, which may be this file's folder, one above, or the current."""
-        folders = [self.source.path.parent, *self.source.path.absolute().parents[1:], Path()]
-        return next((folder / name for folder in folders if (folder / name).is_file()), None)
-
     def _find(self, name: str) -> Path:
-        if path := self._search(name):
+        if path := find_near(self.source.path, name):
             return path
         raise Misuse(f"there is no {name} beside this file, in a folder above or in the current one; correct the path")
 
@@ -157,7 +152,8 @@ class Module(Mapping[str, Machine]):
 
     def _load_from_far(self, path: str, rule: str) -> Machine:
         """An archive that has not been built is compiled from the grammar of the same name."""
-        grammar = None if self._search(path) else self._search(path.removesuffix(".far") + ".grm")
+        here = self.source.path
+        grammar = None if find_near(here, path) else find_near(here, path.removesuffix(".far") + ".grm")
         rules = self.project.module(grammar) if grammar else self.project.archive(self._find(path))
         if rule not in rules:
             raise Misuse(f"{path} has no rule {rule!r}{suggest(rule, rules)}; export it there")

@@ -1,0 +1,225 @@
+"""Spells rules out into transducers on words.
+
+Each part is built backwards from the state that follows it, and a rule once for each such state. A rule that refers to
+itself at its very end meets the same state again and closes a loop; anywhere else, it would unfold for ever.
+"""
+
+import math
+from array import array
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pynini
+
+from wfst_asr.errors import warn
+from wfst_asr.grammar import tags
+from wfst_asr.grammar.arcs import Arcs, make_arcs
+from wfst_asr.grammar.bnf import script
+from wfst_asr.grammar.bnf.expansions import (
+    Choice,
+    Document,
+    Expansion,
+    Reference,
+    Repeat,
+    Rule,
+    Series,
+    Tag,
+    Word,
+    walk,
+)
+from wfst_asr.grammar.rules import Rules, Side
+from wfst_asr.grammar.source import MAX_NESTING
+
+MAX_ARCS = 5_000_000
+
+
+class _Call(NamedTuple):
+    """A rule being built, the state after it, and the references around it that have more to follow."""
+
+    rule: Rule
+    exit: int
+    open: tuple[tuple[Rule, Reference], ...]
+
+
+class _Unbounded(Exception):
+    def __init__(self, circle: tuple[tuple[Rule, Reference], ...]) -> None:
+        self.circle = circle
+
+
+def expand(document: Document, names: list[str]) -> Rules:
+    _reach(document.rules.values())  # a slip in a rule that is not used is still a slip
+    roots = [document.rules[name] for name in names]
+    expander = _Expander(_read_tags(_reach(roots)))
+    fsts = {rule.name: expander.transducer(rule) for rule in roots}
+    side = Side({label: symbol for symbol, label in expander.labels.items()}, spelled=False)
+    return Rules(str(document.source.path), fsts, side, side)
+
+
+def _reach(roots: Iterable[Rule]) -> list[tuple[Rule, Tag]]:
+    """Check each rule that these lead to, and return their tags."""
+    pending = list(roots)
+    seen, found = set(pending), []
+    for rule in pending:
+        for part, depth in walk(rule.body):
+            if isinstance(part, Word):
+                continue
+            if depth > MAX_NESTING:
+                raise rule.document.error(rule.offset, f"rule {rule.name} nests more than {MAX_NESTING} deep; split it")
+            if isinstance(part, Tag):
+                found.append((rule, part))
+            elif isinstance(part, Choice) and math.isinf(sum(part.weights)):
+                raise rule.document.error(rule.offset, f"rule {rule.name} has a weight too large to hold; lower it")
+            elif isinstance(part, Reference):
+                target = rule.document.resolve(rule.document, part)
+                if isinstance(target, Rule) and target not in seen:
+                    seen.add(target)
+                    pending.append(target)
+    return found
+
+
+def _read_tags(found: list[tuple[Rule, Tag]]) -> dict[tuple[Document, str], list[str]]:
+    assigning = [(rule.document, tag.text) for rule, tag in found if tag.item is None or not script.is_name(tag.text)]
+    marks = {(document, text): script.read_tag(text, document.literal_tags) for document, text in assigning}
+    if unread := [key for key, value in marks.items() if value is None]:
+        document, text = unread[0]
+        warn(
+            f"{document.source.path}: ignored {len(unread)} tag(s) of script code, such as {tags.tidy(text)[:60]!r}, "
+            'since scripts are never run; use plain assignments, as in out.size = "large"'
+        )
+    return {key: value or [] for key, value in marks.items()}
+
+
+def _cost(probability: float) -> float:
+    return -math.log(probability) if probability > 0 else math.inf
+
+
+class _Expander:
+    def __init__(self, marks: dict[tuple[Document, str], list[str]]) -> None:
+        self.labels = {"": 0}
+        self._marks = marks
+        self._scoped = any(marks.values())  # only assignments need to know where rules begin and end
+        self._untagged: set[Rule] = set()
+
+    def transducer(self, root: Rule) -> pynini.Fst:
+        try:
+            return self._unfold(root)
+        except _Unbounded as unbounded:
+            circle = {rule for rule, _ in unbounded.circle} - self._untagged
+            rule, reference = unbounded.circle[-1]
+        if tagged := {rule for rule in circle if any(isinstance(part, Tag) for part, _ in walk(rule.body))}:
+            self._untagged |= tagged
+            fst = self.transducer(root)
+            warn(f"{rule.document.source.path}: ignored the tags of rule {rule.name}, as one follows its recursion")
+            return fst
+        raise rule.document.error(
+            reference.offset,
+            f"rule {rule.name} leads back to itself with more to follow (left or centre recursion), "
+            "which no finite graph can hold; use a repeat, or put the reference last",
+        )
+
+    def _unfold(self, root: Rule) -> pynini.Fst:
+        self._root, self._states = root, 1
+        self._ends, self._costs = array("i"), array("f")
+        self._entries: dict[tuple[Rule, int], int] = {}
+        self._pending: list[_Call] = []
+        start = self._enter(_Call(root, 0, ()))
+        while self._pending:
+            call = self._pending.pop()
+            self._arc(self._entries[call.rule, call.exit], self._build(call.rule.body, call.exit, call))
+        sources, ilabels, olabels, targets = np.array(self._ends).reshape(-1, 4).T
+        finals = np.r_[0, np.full(self._states - 1, np.inf)]
+        return Arcs(start, finals, sources, make_arcs(ilabels, olabels, self._costs, targets)).to_fst()
+
+    def _build(self, part: Expansion, after: int, call: _Call) -> int:
+        """Return a state from which `part` leads to `after`."""
+        match part:
+            case Word(text):
+                return self._emit(text, after, said=True)
+            case Series(items):
+                for item in reversed(items):
+                    after = self._build(item, after, call)
+                return after
+            case Choice(items, weights):
+                state, total = self._state(), sum(weights)
+                for item, weight in zip(items, weights, strict=True):
+                    if weight:
+                        self._arc(state, self._build(item, after, call), _cost(weight / total))
+                return state
+            case Repeat():
+                return self._repeat(part, after, call)
+            case Tag():
+                return self._tag(part, after, call)
+        return self._refer(part, after, call)
+
+    def _repeat(self, repeat: Repeat, after: int, call: _Call) -> int:
+        item, least, most, probability = repeat
+        self._check_size(most or least)
+        state = after
+        for _ in range(1 if most is None else most - least):
+            fork = self._state()
+            again = self._build(item, fork if most is None else state, call)
+            self._arc(fork, again, _cost(probability))
+            self._arc(fork, after, _cost(1 - probability))
+            state = fork
+        if most is None and least:
+            state, least = again, least - 1
+        for _ in range(least):
+            state, previous = self._build(item, state, call), state
+            if state == previous:  # the item is empty
+                break
+        return state
+
+    def _tag(self, tag: Tag, after: int, call: _Call) -> int:
+        before = []
+        if call.rule in self._untagged:
+            marks = []
+        elif tag.item is not None and script.is_name(tag.text):
+            before, marks = [tags.mark(tags.TAG, tag.text.strip())], [tags.mark(tags.END_TAG)]
+        else:
+            marks = self._marks[call.rule.document, tag.text]
+        for mark in reversed(marks):
+            after = self._emit(mark, after)
+        state = after if tag.item is None else self._build(tag.item, after, call)
+        return self._emit(before[0], state) if before else state
+
+    def _refer(self, reference: Reference, after: int, call: _Call) -> int:
+        rule = call.rule.document.resolve(call.rule.document, reference)
+        if not isinstance(rule, Rule):
+            return self._build(rule, after, call)
+        if after == call.exit:
+            letter, state = tags.CONTINUE, self._enter(call._replace(rule=rule))
+        else:
+            site = (call.rule, reference)
+            if site in call.open:
+                raise _Unbounded((*call.open[call.open.index(site) :], site))
+            if len(call.open) > MAX_NESTING:
+                raise call.rule.document.error(reference.offset, f"rules nest more than {MAX_NESTING} deep; merge some")
+            after = self._emit(tags.mark(tags.LEAVE), after) if self._scoped else after
+            letter, state = tags.ENTER, self._enter(_Call(rule, after, (*call.open, site)))
+        return self._emit(tags.mark(letter, rule.name), state) if self._scoped else state
+
+    def _enter(self, call: _Call) -> int:
+        if (call.rule, call.exit) not in self._entries:
+            self._entries[call.rule, call.exit] = self._state()
+            self._pending.append(call)
+        return self._entries[call.rule, call.exit]
+
+    def _emit(self, symbol: str, after: int, said: bool = False) -> int:
+        label, state = self.labels.setdefault(symbol, len(self.labels)), self._state()
+        self._arc(state, after, 0, label * said, label)
+        return state
+
+    def _state(self) -> int:
+        self._check_size(len(self._costs))
+        self._states += 1
+        return self._states - 1
+
+    def _arc(self, source: int, target: int, cost: float = 0, ilabel: int = 0, olabel: int = 0) -> None:
+        self._ends.extend((source, ilabel, olabel, target))
+        self._costs.append(cost)
+
+    def _check_size(self, arcs: int) -> None:
+        if arcs > MAX_ARCS:
+            message = f"rule {self._root.name} spells out to more than {MAX_ARCS:,} arcs; use fewer repeats, or a slot"
+            raise self._root.document.error(self._root.offset, message)

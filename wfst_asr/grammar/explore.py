@@ -1,0 +1,125 @@
+"""Looks at a grammar without any speech: counts, matches and samples its sentences."""
+
+import math
+import random
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pynini
+
+from wfst_asr.errors import FormatError
+from wfst_asr.grammar.arcs import Arcs, has
+from wfst_asr.grammar.model import Grammar
+from wfst_asr.io.text import compose, fields
+from wfst_asr.symbols import WILDCARD, is_slot
+
+_LISTED = 12
+_PENALTIES = (0, *(0.1 * 1.25**step for step in range(45)))  # a word, in nats
+_LONGEST = 2000  # words, by which the weights of ever longer sentences must have died away
+
+
+class NoMatch(FormatError):
+    """A sentence is not in the grammar."""
+
+
+def is_open(word: str) -> bool:
+    return word == WILDCARD or is_slot(word)
+
+
+def count_sentences(grammar: Grammar) -> float:
+    """Return how many there are, or an upper bound if the acceptor is not deterministic."""
+    if has(grammar.acceptor, pynini.CYCLIC):
+        return math.inf
+    table = Arcs.of(pynini.topsort(grammar.acceptor))
+    counts = [int(final) for final in np.isfinite(table.finals)]
+    for source, target in zip(table.sources[::-1].tolist(), table.arcs["target"][::-1].tolist(), strict=True):
+        counts[source] += counts[target]
+    return counts[table.start]
+
+
+class Matcher:
+    """Finds typed sentences in a grammar, in any letter case. A slot or the wildcard stands for any words."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self._grammar = grammar
+        self._open = [label for label, word in enumerate(grammar.words, 1) if is_open(word)]
+        self._labels: dict[str, list[int]] = defaultdict(list)
+        for label, word in enumerate(grammar.words, 1):
+            self._labels[word.casefold()].append(label)
+        self._table = Arcs.of(grammar.acceptor)
+        self._offsets = self._table.offsets()
+
+    def match(self, sentence: str) -> list[tuple[str, str]]:
+        """Return the pairs that `interpret` takes, for the cheapest of the readings with the most exact words."""
+        typed, words = fields(compose(sentence)), self._grammar.words
+        # For each number of words read: state -> (inexact words, cost, pairs).
+        reached: list[dict[int, tuple[int, float, tuple[Any, ...]]]] = [{} for _ in range(len(typed) + 1)]
+        reached[0][self._table.start] = (0, 0.0, ())
+        for begin, token in enumerate(typed):
+            labels = [*self._labels.get(token.casefold(), ()), *self._open]
+            for state, (inexact, cost, pairs) in reached[begin].items():
+                arcs = self._arcs(state)
+                for label, _, weight, target in arcs[np.isin(arcs["ilabel"], labels)].tolist():
+                    word = words[label - 1]
+                    for end in range(begin + 1, len(typed) + 1 if is_open(word) else begin + 2):
+                        heard = " ".join(typed[begin:end]) if is_open(word) else word
+                        misses = 2 * (end - begin) + (word == WILDCARD) if is_open(word) else word != token
+                        reading = (inexact + misses, cost + weight, (*pairs, (word, heard)))
+                        reached[end][target] = min(reading, reached[end].get(target, reading))
+        finals = self._table.finals
+        whole = [
+            (a, b + finals[state], pairs) for state, (a, b, pairs) in reached[-1].items() if finals[state] < np.inf
+        ]
+        if whole:
+            return list(min(whole)[2])
+        read = max(count for count, states in enumerate(reached) if states)
+        expected = sorted({words[label - 1] for state in reached[read] for label in self._arcs(state)["ilabel"]})
+        listing = ", ".join(expected[:_LISTED]) + ", ..." * (len(expected) > _LISTED) or "the end"
+        where = f"after {' '.join(typed[:read])!r}" if read else "at the start"
+        raise NoMatch(f"found {repr(typed[read]) if read < len(typed) else 'nothing'} {where}; expected {listing}")
+
+    def _arcs(self, state: int) -> Any:
+        return self._table.arcs[self._offsets[state] : self._offsets[state + 1]]
+
+
+def sample(grammar: Grammar, seed: int | None = None) -> Iterator[list[str]]:
+    """Yield sentences without end, each as often as its weight says; with no weights, each next word is as likely."""
+    table, draw = Arcs.of(grammar.acceptor), random.Random(seed).random
+    if has(grammar.acceptor, pynini.UNWEIGHTED):
+        onward, stop = np.ones(len(table.arcs)), np.isfinite(table.finals)
+    else:
+        onward, stop = _probabilities(table)
+    offsets, labels, targets = table.offsets().tolist(), table.arcs["ilabel"].tolist(), table.arcs["target"].tolist()
+    sums: dict[int, list[float]] = {}
+    while True:
+        state, sentence = table.start, []
+        while True:
+            if state not in sums:
+                sums[state] = list(
+                    accumulate([*onward[offsets[state] : offsets[state + 1]].tolist(), float(stop[state])])
+                )
+            arc = offsets[state] + bisect(sums[state], draw() * sums[state][-1])
+            if arc >= offsets[state + 1]:
+                break
+            sentence.append(grammar.words[labels[arc] - 1])
+            state = targets[arc]
+        yield sentence
+
+
+def _probabilities(table: Arcs) -> tuple[Any, Any]:
+    """Return the chance of each arc and of each stop. Loops too cheap to add up get the least penalty that ends them."""
+    finals, costs = -table.finals.astype(float), table.arcs["weight"].astype(float)
+    for penalty in _PENALTIES:
+        mass = finals  # the logarithm of the weight of all ways from each state to the end
+        with np.errstate(invalid="ignore"):
+            for _ in range(_LONGEST):
+                onward = mass[table.arcs["target"]] - costs - penalty
+                previous, mass = mass, finals.copy()
+                np.logaddexp.at(mass, table.sources, onward)
+                if (mass - previous < 1e-9).all():
+                    return np.exp(onward - mass[table.sources]), np.exp(finals - mass)
+    raise FormatError(f"the grammar favours sentences of more than {_LONGEST:,} words; give its repeats a weight")
