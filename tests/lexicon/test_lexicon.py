@@ -34,6 +34,10 @@ def test_unknown_word_has_no_variants():
     assert [entry.phones for entry in lexicon] == [("AY",), ("AY",), ("AH",), ("EY",)]
 
 
+def test_other_spelling_is_not_another_case():
+    assert WordTable.of(["Masse", "οδος"]).find_all(["Maße", "MASSE", "ΟΔΟΣ"]).tolist() == [-1, 0, 1]
+
+
 def test_words_with_one_hash_are_told_apart():
     table = WordTable.of(["plumless", "buckeroo"])
     assert len(set(table.to_arrays()["hashes"])) == 1

@@ -87,6 +87,7 @@ def test_file_as_people_save_it(read):
     ("text", "message"),
     [
         ("a x\nb\n", r"lex.txt:2: 'b' has no phones"),
+        ("a,x y\nb,z\n", r"lex.txt:1: columns are split by commas"),
         ("a 0.5\n", r"lex.txt:1: 'a' has no phones"),
         ("a 1.5 x\n", r"lex.txt:1: 'a' has the probability 1.5"),
         ("a -0.7 x\n", r"probability -0.7"),

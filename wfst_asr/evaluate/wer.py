@@ -4,18 +4,18 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
 from wfst_asr.io.lists import Entry, as_entries
 from wfst_asr.io.text import fields
+from wfst_asr.lexicon.spelling import SPOKEN_MARKS
 from wfst_asr.lexicon.words import fold
 
 Pair = tuple[str | None, str | None]
 Transcripts = Mapping[str, str | Sequence[str]]
 Phrases = Iterable[str | Entry]
-
-_SPOKEN_MARKS = "#%&@"  # Unicode counts these as punctuation, but they stand for words
 
 
 @dataclass
@@ -70,7 +70,7 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
     pairs: list[Pair] = []
     for edit in Levenshtein.opcodes(numbered[0], numbered[1]):
         said, heard = reference[edit.src_start : edit.src_end], hypothesis[edit.dest_start : edit.dest_end]
-        pairs += zip(said or [None] * len(heard), heard or [None] * len(said), strict=True)
+        pairs += zip_longest(said, heard)
     return pairs
 
 
@@ -118,6 +118,6 @@ def _without_punctuation(word: str) -> list[str]:
         category = unicodedata.category(character)
         if category == "Pd" or character == "/":
             kept.append(" ")
-        elif category[0] != "P" or character in _SPOKEN_MARKS or character == "'":
+        elif category[0] != "P" or character in SPOKEN_MARKS or character == "'":
             kept.append(character)
     return [part for piece in fields("".join(kept)) if (part := piece.strip("'"))]

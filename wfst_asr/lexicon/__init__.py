@@ -1,5 +1,6 @@
 """How words are said and spelled: lexicons, phone sets, tokens and letter-to-sound."""
 
+from wfst_asr.lexicon.letter_to_sound import LetterToSound
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
 from wfst_asr.lexicon.reader import read_lexicon
@@ -7,4 +8,13 @@ from wfst_asr.lexicon.token_file import read_tokens
 from wfst_asr.lexicon.tokens import Tokens
 from wfst_asr.lexicon.words import WordTable
 
-__all__ = ["Lexicon", "PhoneSet", "Pronunciation", "Tokens", "WordTable", "read_lexicon", "read_tokens"]
+__all__ = [
+    "LetterToSound",
+    "Lexicon",
+    "PhoneSet",
+    "Pronunciation",
+    "Tokens",
+    "WordTable",
+    "read_lexicon",
+    "read_tokens",
+]

@@ -46,6 +46,11 @@ class PhoneSet:
     def knows(self, phones: Sequence[str]) -> bool:
         return all(max(self._by_position(phone)) >= 0 for phone in phones)
 
+    def as_known(self, phone: str) -> str:
+        """Return `phone` without its stress, if that makes no difference to the model."""
+        plain = without_stress(phone)
+        return plain if self._by_position(plain) == self._by_position(phone) else phone
+
     def encode(self, phones: Sequence[str], word: str, place: str) -> list[int]:
         """Return the ids of one word's phones; `word` and `place` are for the error."""
         ids = [self._by_position(phone)[(i == 0) + 2 * (i == len(phones) - 1)] for i, phone in enumerate(phones)]

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 Ints = NDArray[np.int32]
 
 
-def offsets_from(lengths: ArrayLike) -> Ints:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+def offsets_from(lengths: NDArray[np.integer]) -> Ints:
+    offsets = np.zeros(lengths.size + 1, np.int32)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
 
 
 def offsets_of(rows: Iterable[Sized]) -> Ints:
@@ -27,7 +29,7 @@ def take(values: NDArray[Any], offsets: Ints, rows: NDArray[np.integer]) -> tupl
     starts = offsets[rows]
     lengths = offsets[1:][rows] - starts
     taken = offsets_from(lengths)
-    return values[np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1])], taken
+    return values[(starts - taken[:-1]).repeat(lengths) + np.arange(taken[-1])], taken
 
 
 def row_of(offsets: Ints, position: ArrayLike) -> Any:

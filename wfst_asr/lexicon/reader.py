@@ -1,5 +1,6 @@
 """Reads CMUdict, Kaldi, lexiconp, MFA and HTK lexicons, which all fit `WORD[(2)] [[OUTPUT]] [NUMBER...] PHONE...`."""
 
+import gc
 import re
 from collections.abc import Iterable
 from itertools import dropwhile
@@ -15,6 +16,7 @@ MAX_NUMBERS = 4  # a probability, then MFA's or Kaldi's three figures for silenc
 
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _NUMBER_STARTS = frozenset("0123456789.-+")
+_DELIMITER = re.compile(r".[,;]")
 _VARIANT = re.compile(r"(?<=.)\([0-9]+\)$")
 _TRAILING_COMMENT = re.compile(r"[ \t]#(?![0-9]).*")
 _OUTPUT = re.compile(r"[ \t]\[([^\]]*)\](?=[ \t]|$)")
@@ -30,13 +32,23 @@ class _Row(NamedTuple):
 
 
 def read_lexicon(path: StrPath, encoding: str = "utf-8") -> Lexicon:
-    return Lexicon.of(parse_lines(read_lines(path, encoding), str(path), encoding), str(path))
+    collecting = gc.isenabled()
+    gc.disable()  # rows hold no cycles, and searching them for any would take as long as reading them
+    try:
+        return Lexicon.of(parse_lines(read_lines(path, encoding), str(path), encoding), str(path))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def parse_lines(lines: Iterable[tuple[int, str]], source: str, encoding: str = "utf-8") -> list[Pronunciation]:
     """Return the entries of a lexicon's numbered lines. Where a line has two readings, the other lines decide."""
     rows = [row for number, line in lines if (row := _split(number, line.strip(" \t"), source))]
     rows = _join_phrases(_drop_comments(rows), source)
+    if len(rows) > 1 and all(_DELIMITER.search(row.word) for row in rows):
+        raise FormatError(
+            f"{source}:{rows[0].line}: columns are split by commas or semicolons; put a tab after each word"
+        )
     is_htk = any(row.output is not None for row in rows)
     whole_numbers = _has_whole_numbers(rows)
     entries = []

@@ -1,13 +1,15 @@
 """Spells words in an alphabet that may lack their case, accents or typography."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from wfst_asr.io.text import compose
 from wfst_asr.lexicon.ragged import Ints, flatten, offsets_of, row_of, take
+
+SPOKEN_MARKS = "#%&@"  # Unicode counts these as punctuation, but they stand for words
 
 # Letters that Unicode does not decompose, and what is typed for them where they are missing.
 _STAND_INS = {
@@ -40,28 +42,44 @@ def stand_ins(character: str) -> Iterator[str]:
     yield _STAND_INS.get(character, _STAND_INS.get(base.lower(), base))
 
 
-def spell_all(words: Sequence[str], spell_character: Callable[[str], Sequence[int] | None], lacks: str) -> Spellings:
-    """Spell `words`, asking once about each distinct character. `lacks` starts the cause of a failure."""
-    text = "".join(words)
-    if not text.isascii():
-        words = list(map(compose, words))
-        text = "".join(words)
-    bounds = offsets_of(words)
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    present = np.zeros(points.max(initial=0) + 1, np.int32)
-    present[points] = 1
-    distinct = np.flatnonzero(present)
-    present[distinct] = np.arange(distinct.size)
-    characters = present[points]
-    spelled = [spell_character(chr(point)) for point in distinct.tolist()]
+class Alphabet:
+    """Letters by id. `forms` gives the ways to write a character, best first; `lacks` starts a failure's cause."""
 
-    unknown = np.flatnonzero(np.array([ids is None for ids in spelled], bool)[characters])
-    failed, firsts = np.unique(row_of(bounds, unknown), return_index=True)
-    failures = {w: f"{lacks} {text[at]!r}" for w, at in zip(failed.tolist(), unknown[firsts].tolist(), strict=True)}
-    if failures:
-        characters[take(np.arange(points.size), bounds, failed)[0]] = len(spelled)
-    letters, ends = take(*flatten([ids or () for ids in spelled] + [()]), characters)
-    offsets = ends[bounds]
-    for index in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
-        failures.setdefault(index, "it has no letters")
-    return Spellings(letters, offsets, failures)
+    def __init__(self, letters: list[str], forms: Callable[[str], Iterable[str]], lacks: str) -> None:
+        self.letters = letters
+        self.ids = {letter: index for index, letter in enumerate(letters)}
+        self._forms, self._lacks = forms, lacks
+        self._spelled: dict[str, list[int] | None] = {}
+
+    def spell_character(self, character: str) -> list[int] | None:
+        if character not in self._spelled:
+            usable = (form for form in self._forms(character) if all(letter in self.ids for letter in form))
+            self._spelled[character] = next(([self.ids[letter] for letter in form] for form in usable), None)
+        return self._spelled[character]
+
+    def spell_all(self, words: Sequence[str]) -> Spellings:
+        text = "".join(words)
+        if not text.isascii():
+            words = list(map(compose, words))
+            text = "".join(words)
+        bounds = offsets_of(words)
+        points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+        present = np.zeros(points.max(initial=0) + 1, np.int32)
+        present[points] = 1
+        distinct = np.flatnonzero(present)
+        present[distinct] = np.arange(distinct.size)
+        characters = present[points]
+        spelled = [self.spell_character(chr(point)) for point in distinct.tolist()]
+
+        failures = {}
+        if None in spelled:
+            unknown = np.flatnonzero(np.array([ids is None for ids in spelled])[characters])
+            failed, firsts = np.unique(row_of(bounds, unknown), return_index=True)
+            for word, at in zip(failed.tolist(), unknown[firsts].tolist(), strict=True):
+                failures[word] = f"{self._lacks} {text[at]!r}"
+            characters[take(np.arange(points.size), bounds, failed)[0]] = len(spelled)
+        letters, ends = take(*flatten([ids or () for ids in spelled] + [()]), characters)
+        offsets = ends[bounds]
+        for index in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
+            failures.setdefault(index, "it has no letters")
+        return Spellings(letters, offsets, failures)

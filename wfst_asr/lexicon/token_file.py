@@ -89,7 +89,7 @@ def _from_plain_lines(lines: list[str], path: str) -> list[str]:
         lines.pop()
     names: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
-        if not line:
+        if not line or (line.isspace() and "|" in names and number == len(lines)):
             raise FormatError(
                 f"{path}:{number}: an empty line may or may not be a column; remove it, or name its token"
             )

@@ -10,7 +10,7 @@ import numpy as np
 from wfst_asr.errors import FormatError
 from wfst_asr.io.text import compose
 from wfst_asr.lexicon.ragged import Ints, flatten
-from wfst_asr.lexicon.spelling import Spellings, spell_all, stand_ins
+from wfst_asr.lexicon.spelling import Alphabet, Spellings, stand_ins
 
 BLANKS = ("<blk>", "<blank>", "<b>", "<ctc_blank>", "<ctc>", "[blank]", "", "[pad]", "<pad>", "<eps>", "<epsilon>")
 SEPARATORS = ("|", " ", "<space>", "<spc>", "[space]", "<sp>")
@@ -76,8 +76,7 @@ class Tokens:
             raise FormatError(f"{case!r} is not a letter case; choose from {', '.join(CASES)}")
         self.letters = ["".join(map(self._token_letter, piece)) for piece in pieces]
         self.alphabet = [" ", *sorted(set("".join(self.letters)) - {" "})]
-        self._letter_ids = {letter: index for index, letter in enumerate(self.alphabet)}
-        self._spelled: dict[str, list[int] | None] = {}
+        self._alphabet = Alphabet(self.alphabet, self._forms, "no token has")
 
     def __len__(self) -> int:
         return len(self.names)
@@ -89,7 +88,7 @@ class Tokens:
     @cached_property
     def piece_letters(self) -> tuple[Ints, Ints]:
         """The letter ids of all columns, and their offsets."""
-        return flatten([[self._letter_ids[letter] for letter in letters] for letters in self.letters])
+        return flatten([[self._alphabet.ids[letter] for letter in letters] for letters in self.letters])
 
     @cached_property
     def is_characters(self) -> bool:
@@ -107,7 +106,7 @@ class Tokens:
         """Return the letter ids of a word or phrase. Letter 0 is the space."""
         letters: list[int] = []
         for character in compose(word):
-            if (ids := self._spell_character(character)) is None:
+            if (ids := self._alphabet.spell_character(character)) is None:
                 raise FormatError(f"{word!r} cannot be spelled: no token has {character!r}; write it as it sounds")
             letters += ids
         if not letters:
@@ -115,7 +114,7 @@ class Tokens:
         return letters
 
     def spell_all(self, words: Sequence[str]) -> Spellings:
-        return spell_all(words, self._spell_character, "no token has")
+        return self._alphabet.spell_all(words)
 
     def write(self, letters: Iterable[int]) -> str:
         """Return the text that letter ids spell."""
@@ -131,18 +130,13 @@ class Tokens:
         changed = self._in_case(letter)
         return changed if len(changed) == 1 and (letter.isascii() or not self._in_bytes) else letter
 
-    def _spell_character(self, character: str) -> list[int] | None:
+    def _forms(self, character: str) -> list[str]:
         if character == " ":
-            return [0] if self.boundary else []
-        if character not in self._spelled:
-            forms = [form for text in stand_ins(character) for form in (self._in_case(text), text)]
-            if character in self._letter_ids and not self._in_bytes:
-                forms = [character]
-            if self._in_bytes:
-                forms = [form.encode(errors="replace").decode("latin-1").translate(_BYTE_LETTERS) for form in forms]
-            usable = (form for form in forms if all(letter in self._letter_ids for letter in form) and " " not in form)
-            self._spelled[character] = next(([self._letter_ids[letter] for letter in form] for form in usable), None)
-        return self._spelled[character]
+            return [" " if self.boundary else ""]
+        forms = [form for text in stand_ins(character) if " " not in text for form in (self._in_case(text), text)]
+        if self._in_bytes:
+            return [form.encode(errors="replace").decode("latin-1").translate(_BYTE_LETTERS) for form in forms]
+        return [character, *forms]
 
 
 def _find_blank(names: list[str], blank: str | int | None) -> int:

@@ -16,7 +16,8 @@ from wfst_asr.lexicon.ragged import Ints, offsets_of
 
 def fold(word: str) -> str:
     """Return what `word` shares with itself in another case, or typed with a curly apostrophe."""
-    return word.lower() if word.isascii() else compose(word.casefold()).replace("’", "'")
+    # Not casefold, which would take Maße for Masse.
+    return word.lower() if word.isascii() else compose(word.lower()).replace("ς", "σ").replace("’", "'")
 
 
 def _hash(folded: str) -> int:
@@ -27,7 +28,7 @@ class WordTable:
     """Strings by id, in UTF-8, with an index: the sorted hashes of their folded forms, and the id of each."""
 
     def __init__(self, text: NDArray[np.uint8], offsets: Ints, hashes: NDArray[np.uint32], ids: Ints) -> None:
-        self._arrays = (text, offsets, hashes, ids)
+        self._arrays: tuple[NDArray[Any], ...] = (text, offsets, hashes, ids)
         # A memoryview gives single items several times as fast as an array does.
         self._text, self._offsets, self._hashes, self._ids = (array.data for array in self._arrays)
 

@@ -1,0 +1,65 @@
+"""Finds phones for a new word: as given, from words that sound like it, from the lexicon, or by guessing."""
+
+from collections.abc import Callable
+from functools import cached_property
+from heapq import nlargest
+from typing import NamedTuple
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.lists import Entry
+from wfst_asr.lexicon.letter_to_sound import LetterToSound
+from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
+from wfst_asr.lexicon.phones import PhoneSet
+
+MAX_COMBINATIONS = 4  # of the variants of a phrase's words
+
+
+class Pronounced(NamedTuple):
+    variants: list[Pronunciation]
+    guessed: list[str]  # the words for which letter-to-sound was needed
+
+
+class Pronouncer:
+    """`letter_to_sound` gives the model, and is not called until a word has to be guessed."""
+
+    def __init__(self, lexicon: Lexicon, phones: PhoneSet, letter_to_sound: Callable[[], LetterToSound]) -> None:
+        self._lexicon, self._phones, self._make_model = lexicon, phones, letter_to_sound
+
+    @cached_property
+    def _model(self) -> LetterToSound:
+        return self._make_model()
+
+    def pronounce(self, entry: Entry) -> Pronounced:
+        spoken = entry.sounds or entry.text
+        parts = spoken.split(" ")
+        if entry.sounds and self._are_phones(parts):
+            self._phones.encode(parts, entry.text, entry.place)
+            return Pronounced([Pronunciation(entry.text, tuple(map(self._phones.as_known, parts)))], [])
+        variants, guessed = [Pronunciation(entry.text, ())], []
+        for word in [spoken] if spoken in self._lexicon else parts:
+            if not (found := self._lexicon.lookup(word)):
+                found = self._guess(word, entry)
+                guessed.append(word)
+            joined = (
+                Pronunciation(entry.text, head.phones + tail.phones, head.probability * tail.probability)
+                for head in variants
+                for tail in found
+            )
+            variants = nlargest(max(MAX_COMBINATIONS, len(found)), joined, key=lambda variant: variant.probability)
+        best = variants[0].probability or 1
+        return Pronounced(
+            [v._replace(probability=round(max(v.probability / best, 1e-4), 4)) for v in variants], guessed
+        )
+
+    def _are_phones(self, parts: list[str]) -> bool:
+        """Tell phones, even with a slip among them, from words. What could be either is phones."""
+        phones = sum(self._phones.knows([part]) for part in parts)
+        return phones == len(parts) or (2 * phones > len(parts) and not all(part in self._lexicon for part in parts))
+
+    def _guess(self, word: str, entry: Entry) -> list[Pronunciation]:
+        if not (found := self._model.guess(word)):
+            raise FormatError(
+                f"{entry.place}: {word!r} cannot be guessed: {self._model.why_not(word)}; "
+                "give its phones, or words that sound like it"
+            )
+        return found
