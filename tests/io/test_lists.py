@@ -21,7 +21,7 @@ def file(tmp_path_factory):
 
 @pytest.mark.parametrize("read", [read_list, read_bias])
 def test_phrases_keep_weight_and_line(file, read):
-    path = file("\ufeff# names\r\nnew  york \t-2.5\r\n\r\n#1 hit\t\t1e1\t\r\n[noise]\r\nmo\u0323\u0302t\r\nroute 66")
+    path = file("\ufeff# names\r\nnew \xa0york \t-2.5\r\n\r\n#1 hit\t\t1e1\t\r\n[noise]\r\nmo\u0323\u0302t\r\nroute 66")
     entries = read(path)
     assert [(e.text, e.weight, e.line) for e in entries] == [
         ("new york", -2.5, 2),
@@ -53,8 +53,9 @@ def test_words_take_their_details_in_any_order(file):
         (read_words, "a\t1,5", "not a weight"),
         (read_words, "a\tK\tAE", "its own line"),
         (read_words, "a" * 1001, "1,001 characters"),
+        (read_bias, '["a", "b"]', "looks like JSON"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_line_is_named(file, read, line, cause):
     with pytest.raises(FormatError, match=f"list.txt:2: .*{cause}"):
@@ -84,6 +85,13 @@ def test_row_is_parsed_only_when_asked_for(file, text):
     assert "u2" in lists
     with pytest.raises(FormatError, match=r"list\.txt:2: this is not whole JSON"):
         lists["u2"]
+
+
+@pytest.mark.parametrize("text", ["ann,2\nbob lee, 1.5", "ann;2\nbob;-1", "ann 2.0\nbob -1.5"])
+def test_weights_with_no_tab_are_not_taken_for_words(file, text):
+    with pytest.raises(FormatError, match="put a tab before it"):
+        read_list(file(text))
+    assert read_list(file(text + "\t"))[0].text == text.split("\n")[0]
 
 
 def test_python_values_become_entries():

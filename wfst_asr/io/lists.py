@@ -1,6 +1,5 @@
 """Reads the lists of `--bias`, `--slot` and `--words`: one entry a line, with its details after tabs."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
@@ -12,9 +11,12 @@ from wfst_asr.io.text import compose, fields, read_lines
 from wfst_asr.io.transcripts import by_id, is_record, parse_json, parse_record
 
 MAX_ENTRY_LENGTH = 1000
+MAX_WEIGHT = 1e30
 
 _WEIGHT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _COMMA_WEIGHT = re.compile(r"[-+]?[0-9]+,[0-9]+")
+_UNTABBED_WEIGHT = re.compile(r"[^\t]*[^\t0-9]([,;] ?[-+]?[0-9]+(\.[0-9]+)?| [-+]?[0-9]+\.[0-9]+) *")
+_JSON = re.compile(r'\s*[\[{]\s*("|$)')
 _LEADING_ID = re.compile(r'\s*\{\s*"id"\s*:\s*"([^"\\]*)"')
 
 
@@ -78,11 +80,9 @@ def read_bias(path: StrPath, encoding: str = "utf-8") -> list[Entry] | Utterance
 def read_words(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
     """Read lines of a word and, each after a tab and each optional, how it sounds, `like WORD` and a weight."""
     entries = []
-    for number, line in _rows(path, encoding):
-        place = f"{path}:{number}"
-        text, *details = _columns(line, place)
+    for number, place, (text, *details) in _columns(_rows(path, encoding), str(path)):
         found: dict[str, Any] = {}
-        for detail in filter(None, details):
+        for detail in details:
             value: Any
             if _WEIGHT.fullmatch(detail) or _COMMA_WEIGHT.fullmatch(detail):
                 kind, value = "weight", _weight(detail, place)
@@ -108,16 +108,20 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
     for item in items.items() if isinstance(items, Mapping) else items:
         if not isinstance(item, Entry):
             text, weight = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
-            if not isinstance(text, str) or not (weight is None or (isinstance(weight, Real) and abs(weight) < 1e30)):
+            if not isinstance(text, str) or not (weight is None or _is_weight(weight)):
                 place = Entry("", source=source, line=line).place
                 raise FormatError(f"{place}: {item!r:.60} is not an entry; give a phrase, or a phrase and a weight")
             if not (text.isascii() and text.isalpha()):
-                text = " ".join(fields(compose(text)))
+                text = _tidy(compose(text))
             item = Entry(text, None if weight is None else float(weight), None, None, source, line)
             if not 0 < len(text) <= MAX_ENTRY_LENGTH:
                 raise _bad_length(text, item.place)
         entries.append(item)
     return entries
+
+
+def _is_weight(value: Any) -> bool:
+    return isinstance(value, Real) and value < MAX_WEIGHT and not value <= -MAX_WEIGHT
 
 
 def _rows(path: StrPath, encoding: str) -> list[tuple[int, str]]:
@@ -129,11 +133,25 @@ def _last_column(line: str) -> str:
     return last.lstrip() if tab else ""
 
 
-def _columns(line: str, place: str) -> list[str]:
-    columns = [" ".join(fields(column)) if " " in column else column for column in line.strip(" \t").split("\t")]
-    if len(longest := max(columns, key=len)) > MAX_ENTRY_LENGTH:
-        raise _bad_length(longest, place)
-    return columns
+def _columns(rows: list[tuple[int, str]], source: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each row's number, place and columns, leaving out empty ones."""
+    if len(rows) > 1 and all(_UNTABBED_WEIGHT.fullmatch(line[-40:]) and "\t" not in line for _, line in rows):
+        raise FormatError(
+            f"{source}:{rows[0][0]}: every line ends in a number; put a tab before it if it is a weight, else after it"
+        )
+    for number, line in rows:
+        place = f"{source}:{number}"
+        if _JSON.match(line):
+            raise FormatError(f"{place}: this looks like JSON; write one entry on each line, as plain text")
+        columns = [line] if line.isalpha() else [text for column in line.split("\t") if (text := _tidy(column))]
+        if len(longest := max(columns, key=len)) > MAX_ENTRY_LENGTH:
+            raise _bad_length(longest, place)
+        yield number, place, columns
+
+
+def _tidy(text: str) -> str:
+    """Return words with single spaces between them. Names pasted from a page often have no-break spaces."""
+    return " ".join(fields(text.replace("\xa0", " ")))
 
 
 def _bad_length(text: str, place: str) -> FormatError:
@@ -142,15 +160,13 @@ def _bad_length(text: str, place: str) -> FormatError:
 
 def _phrases(rows: list[tuple[int, str]], source: str) -> list[Entry]:
     entries = []
-    for number, line in rows:
-        place = f"{source}:{number}"
-        text, *details = filter(None, _columns(line, place))
+    for number, place, (text, *details) in _columns(rows, source):
         weight = _weight(" ".join(details), place) if details else None
         entries.append(Entry(text, weight, None, None, source, number))
     return entries
 
 
 def _weight(text: str, place: str) -> float:
-    if not (_WEIGHT.fullmatch(text) and math.isfinite(float(text))):
+    if not (_WEIGHT.fullmatch(text) and _is_weight(float(text))):
         raise FormatError(f"{place}: {text[:40]!r} follows a tab but is not a weight; write a number such as 2.5")
     return float(text)
