@@ -8,10 +8,11 @@ from lm.lm_oracle import count_ngrams, entries, history_sums, random_sentences, 
 from wfst_asr.lm.backoff import normalize
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.mix import learn_weights, mix
-from wfst_asr.lm.prune import history_probabilities, prune, prune_by_count
+from wfst_asr.lm.prune import prune, prune_by_count
 from wfst_asr.lm.sample import sample
 from wfst_asr.lm.score import perplexity
 from wfst_asr.lm.smoothing import METHODS
+from wfst_asr.lm.usage import Usage, fit, reached
 
 LINES = random_sentences(0, 300)
 ORDERS = ["w1 tea please", "tea w0 w1", "one tea please", "one w2"]
@@ -44,7 +45,8 @@ def test_pruning_by_count_keeps_what_training_would(train, text):
 
 def test_the_threshold_is_the_rise_in_perplexity_from_dropping_one_ngram(train):
     model = train(LINES[:40], 2, "witten-bell")
-    share, words = history_probabilities(model), np.arange(len(model.words), dtype=np.int32)
+    share = reached(model, Usage.of(model).history, np.exp(-model.backoff))
+    words = np.arange(len(model.words), dtype=np.int32)
     words, rises = words[words != model.start_word], {}
     for node, ngram in list(enumerate(entries(model), 1))[len(model.words) :]:
         without = normalize(model.select(np.arange(len(model.word)) != node))
@@ -55,13 +57,26 @@ def test_the_threshold_is_the_rise_in_perplexity_from_dropping_one_ngram(train):
     assert kept == {ngram for ngram, rise in rises.items() if rise >= 1e-3}
 
 
+def test_a_model_is_its_own_best_fit(train):
+    model = train(LINES, 4)
+    assert np.allclose(fit(model, Usage.of(model)).cost, model.cost, atol=1e-3)
+
+
+def test_refitting_predicts_better_than_dropping_an_order(train, text):
+    model = train(LINES, 3)
+    own_text = Corpus.read(text(" ".join(words) for words in sample(model, 3000, seed=0)))
+    full, refitted, cut = (perplexity(m, own_text)[0] for m in (model, prune(model, order=2), model.truncate(2)))
+    assert full < refitted < 0.98 * cut
+
+
 def test_histories_are_as_likely_as_in_the_models_own_text(train):
     model = train(LINES)
     counts = count_ngrams([" ".join(words) for words in sample(model, 6000, seed=0)], 2)
     tokens = sum(count for ngram, count in counts.items() if len(ngram) == 2)
     bigrams = {node: ngram for node, ngram in enumerate(entries(model), 1) if len(ngram) == 2 and ngram[1] != "</s>"}
+    share = reached(model, Usage.of(model).history, np.exp(-model.backoff))
     expected = [counts[ngram] / tokens for ngram in bigrams.values()]
-    assert np.allclose(history_probabilities(model)[list(bigrams)], expected, rtol=0.1, atol=1e-3)
+    assert np.allclose(share[list(bigrams)], expected, rtol=0.1, atol=1e-3)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -73,6 +88,15 @@ def test_a_mix_lists_every_ngram_at_the_weighted_mean(train, method):
         mean = np.exp([-word_cost(table, ngram) for table in tables]) @ [0.5, 0.3, 0.2]
         assert math.exp(-cost) == pytest.approx(mean, rel=1e-4)
     assert np.allclose(history_sums(mixed), 1, atol=2e-5)
+
+
+def test_other_models_and_text_are_read_in_the_case_of_the_first_model(train, text):
+    upper, lower = train(["TEA FOR $name", "TWO"]), ["tea for two", "latte for $name"]
+    mixed = mix([upper, train(lower)], [1, 1])
+    assert entries(mixed) == entries(mix([upper, train(["TEA FOR TWO", "LATTE FOR $name"])], [1, 1]))
+    assert perplexity(mixed, Corpus.read(text(lower))).unknown == 0
+    assert perplexity(train(["Tea for two"]), Corpus.read(text(["tea for two"]))).unknown == 1
+    assert mix([upper, train(["Will will will"])], [1, 1]).words[-2:] == ["Will", "WILL"]
 
 
 def test_learnt_weights_are_as_good_as_the_best_on_a_grid(train, text):

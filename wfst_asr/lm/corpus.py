@@ -48,9 +48,10 @@ class Corpus:
         vocabulary.tokenize(Block.of(f"{SENTENCE_START} {SENTENCE_END} {UNKNOWN}\n"))
         replacer = Classes(classes, vocabulary) if classes else None
         for block in blocks:
+            budget = Budget(memory).after(8 * block.size, f"a block of {place}")
             ids = vocabulary.tokenize(block)
             ids = _end_sentences(replacer.replace(ids) if replacer else ids)
-            Budget(memory).after_vocabulary(len(vocabulary), vocabulary.struct.text_size)
+            budget.after_vocabulary(len(vocabulary), vocabulary.struct.text_size)
             if len(counts) < len(vocabulary):
                 counts = np.pad(counts, (0, len(vocabulary)))
             np.add.at(counts, ids, 1)

@@ -1,13 +1,14 @@
 """Counts the n-grams of one part of a corpus, in hash tables."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wfst_asr.lm._native import lib
 from wfst_asr.lm.arrays import Ids, Mask, Reals, as_ids, batches, c, sums
 from wfst_asr.lm.budget import BYTES_PER_NGRAM, Budget
+from wfst_asr.lm.spill import Spill
 
 
 class Pairs:
@@ -62,6 +63,16 @@ class Counts(NamedTuple):
     raw: Reals  # times seen
     adjusted: Reals  # what smoothing works on
     real: Mask  # false for an n-gram that is filled out with a second <s>
+
+    def store(self, spill: Spill) -> list[int]:
+        narrow = np.min_scalar_type(int(self.raw.max()))
+        columns: list[Any] = [*self[:5], self.raw.astype(narrow), self.adjusted.astype(narrow), self.real]
+        return [spill.put(column) for column in columns]
+
+    @classmethod
+    def fetch(cls, spill: Spill, stored: list[int]) -> "Counts":
+        counts = cls(*map(spill.get, stored))
+        return counts._replace(raw=counts.raw.astype(float), adjusted=counts.adjusted.astype(float))
 
 
 def count_ngrams(windows: Iterable[Ids], order: int, start: int, by_contexts: bool, budget: Budget) -> list[Counts]:

@@ -25,6 +25,7 @@ from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 log = logging.getLogger(__name__)
 
 PART_TOKENS = 1 << 18  # a part this small is counted within the processor's cache
+_PARTS_PER_REPORT = 32
 _MANY_PARTS = 256  # beyond this many, parts grow as far as memory allows, so that reads from disk stay long
 
 
@@ -68,9 +69,12 @@ class Estimate:
         budget = Budget(memory).after_vocabulary(len(corpus.words), sum(map(len, corpus.words)))
         budget = budget.after(order << 22, f"batches of {order}-grams")
         self._part_of = self._divide(corpus, budget)
-        self._n_parts = int(self._part_of[-1]) + 1
+        self._n_parts, n_tokens = int(self._part_of[-1]) + 1, int(corpus.counts.sum())
+        shuffles = 2 * (order - 1) * Shuffle.bytes_needed(self._n_parts, n_tokens, order + 1)
+        budget = budget.after(shuffles, f"an index of {n_tokens:,} words")
 
-        unigram_counts, parts = self._count(corpus, budget)
+        spill = Spill()
+        unigram_counts, parts = self._count(corpus, budget, spill)
         keep = (corpus.counts >= self._min_counts[0]) | (self._min_counts[0] <= 1)
         keep[[i for i in np.flatnonzero(~keep).tolist() if is_reserved(corpus.words[i])]] = True
         self.words = [word for word, kept in zip(corpus.words, keep.tolist(), strict=True) if kept]
@@ -80,8 +84,9 @@ class Estimate:
         # By order, rows of word ids and then a float32: n-grams with their costs, histories with their back-off costs.
         self._ngrams = {n: Shuffle(self._n_parts) for n in range(2, order + 1)}
         self._backoffs = {n: Shuffle(self._n_parts) for n in range(2, order + 1)}
-        for levels in parts:
-            self._smooth(levels)
+        for part, stored in enumerate(parts):
+            self._smooth([Counts.fetch(spill, level) for level in stored])
+            self._progress("Smoothed", part)
 
     def rows(self, order: int) -> Iterator[Rows]:
         """Yield the n-grams of one order, in parts."""
@@ -112,16 +117,16 @@ class Estimate:
         followed = corpus.counts.copy()
         followed[self._start] = followed[corpus.words.index(SENTENCE_END)]
         size = max(PART_TOKENS, int(followed.sum()) // _MANY_PARTS)
-        size = max(1, min(size, budget.free // (2 * self.order * BYTES_PER_NGRAM)))
+        size = max(1, min(size, budget.free // (3 * self.order * BYTES_PER_NGRAM)))
         # A part is one word that fills it, or several that come to less than twice its size.
         starts = np.diff((np.cumsum(followed) - followed) // size, prepend=-1) > 0
         return renumbering(starts | (followed > size))
 
-    def _count(self, corpus: Corpus, budget: Budget) -> tuple[Reals, Iterator[list[Counts]]]:
-        """Return the counts of the unigrams and of each part, and tally the latter."""
+    def _count(self, corpus: Corpus, budget: Budget, spill: Spill) -> tuple[Reals, list[list[list[int]]]]:
+        """Tally and store the counts of each part and order. Return those of the unigrams, and where the rest are."""
         if self.order == 1:
-            return corpus.counts.astype(float), iter(())
-        windows, spill = Shuffle(self._n_parts), Spill()
+            return corpus.counts.astype(float), []
+        windows = Shuffle(self._n_parts)
         for rows in corpus.windows(self.order):
             windows.add(rows, self._part_of[rows[:, -2]])
         unigrams, stored = np.zeros(len(corpus.words)), []
@@ -130,15 +135,15 @@ class Estimate:
             for order, level in enumerate(levels, 2):
                 self._tallies[order] += tally(level.adjusted[level.real])
             np.add.at(unigrams, levels[0].word, 1.0 if self._method.by_contexts else levels[0].raw)
-            stored += (
-                [[[spill.put(np.asarray(column)) for column in level] for level in levels]]
-                if len(levels[0].word)
-                else []
-            )
+            if len(levels[0].word):
+                stored.append([level.store(spill) for level in levels])
             del levels, level
-            if part % 64 == 63:
-                log.info(f"Counted {part + 1} of {self._n_parts} parts")
-        return unigrams, ([Counts(*map(spill.get, level)) for level in levels] for levels in stored)
+            self._progress("Counted", part)
+        return unigrams, stored
+
+    def _progress(self, done: str, part: int) -> None:
+        if part % _PARTS_PER_REPORT == _PARTS_PER_REPORT - 1:
+            log.info(f"{done} {(part + 1) / self._n_parts:.0%} of the n-grams")
 
     def _smooth_unigrams(self, counts: Reals, keep: Mask) -> Reals:
         history = np.zeros(len(counts), np.int32)

@@ -10,6 +10,7 @@ import numpy as np
 from wfst_asr.errors import FormatError
 from wfst_asr.lm.arrays import to_cost, to_probability
 from wfst_asr.lm.backoff import normalize
+from wfst_asr.lm.case import case_of, respelled
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram, Rows
 from wfst_asr.lm.score import token_costs, word_ids
@@ -21,10 +22,13 @@ _MIN_WEIGHT = 1e-4  # so that no model's words become impossible just because th
 def mix(models: Sequence[NGram], weights: Sequence[float]) -> NGram:
     """Return the model that lists every model's n-grams, each at its weighted mean probability.
 
-    A model gives nothing to a word that it lacks. Weights are scaled to sum to one.
+    A model gives nothing to a word that it lacks. Weights are scaled to sum to one. If the first model's words are
+    all in one case, the others' are put in it.
     """
     if len(weights) != len(models) or not all(0 < weight < math.inf for weight in weights):
         raise FormatError(f"the weights are {list(weights)}; give one above 0 for each of the {len(models)} models")
+    convert = case_of(models[0])
+    models = [models[0], *(respelled(model, convert) for model in models[1:])]
     union = _union(models)
     probability = np.zeros(len(union.word))
     for model, weight in zip(models, weights, strict=True):

@@ -1,12 +1,13 @@
 """How well a model predicts text."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids
+from wfst_asr.lm.case import case_of
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.symbols import SENTENCE_END, UNKNOWN
@@ -39,12 +40,12 @@ def token_costs(model: NGram, corpus: Corpus) -> Iterator[tuple[Costs, Mask]]:
 
 
 def model_windows(model: NGram, corpus: Corpus) -> Iterator[Ids]:
-    """Yield the corpus's windows in the model's word ids."""
-    ids = word_ids(model, corpus.words, _unknown_word(model))
+    """Yield the corpus's windows in the model's case and word ids."""
+    ids = word_ids(model, map(case_of(model), corpus.words), _unknown_word(model))
     return (ids[rows] for rows in corpus.windows(model.order))
 
 
-def word_ids(model: NGram, words: list[str], missing: int = -1) -> Ids:
+def word_ids(model: NGram, words: Iterable[str], missing: int = -1) -> Ids:
     index = {word: i for i, word in enumerate(model.words)}
     return as_ids([index.get(word, missing) for word in words])
 

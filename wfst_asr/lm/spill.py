@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wfst_asr.lm.arrays import BATCH, Ids, group
 
 _IN_MEMORY = 1 << 19  # bytes; small jobs never touch the disk
+_RUN = 256  # rows of a part that lie together on disk, on average
 
 
 class Spill:
@@ -52,14 +53,30 @@ class Shuffle:
     def __init__(self, n_parts: int) -> None:
         self._n_parts = n_parts
         self._spill = Spill()
-        self._starts: list[Ids] = []
+        self._starts: list[Ids] = []  # for each stored array, where each part's run is in it
+        self._waiting: list[tuple[Ids, Ids]] = []
+        self._n_waiting = 0
+
+    @staticmethod
+    def bytes_needed(n_parts: int, n_rows: int, width: int) -> int:
+        return 4 * (n_parts * _RUN * (3 * width + 3) + n_rows // _RUN)
 
     def add(self, rows: Ids, parts: Ids) -> None:
-        order, starts = group(parts, self._n_parts)
-        self._spill.put(rows.take(order, axis=0))
-        self._starts.append(starts)
+        self._waiting.append((rows, parts))
+        self._n_waiting += len(rows)
+        if self._n_waiting >= self._n_parts * _RUN:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            rows, parts = map(np.concatenate, zip(*self._waiting, strict=True))
+            self._waiting, self._n_waiting = [], 0
+            order, starts = group(parts, self._n_parts)
+            self._spill.put(rows.take(order, axis=0))
+            self._starts.append(starts)
 
     def part(self, part: int) -> Iterator[Ids]:
+        self._flush()
         pieces, size = [], 0
         for number, starts in enumerate(self._starts):
             start, stop = starts[part : part + 2].tolist()

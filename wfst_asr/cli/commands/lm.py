@@ -145,13 +145,13 @@ def prune(
     if threshold is None and not (size or min_counts or order):
         raise click.UsageError("say how far to prune, with --size, --threshold, --min-counts or --order")
     ngram = load(model, encoding)
-    ngram = ngram.truncate(order or ngram.order)
     if size and size < len(ngram.words):
         warn(f"{model}: all {len(ngram.words):,} words stay, which is over --size; train with --max-words for fewer")
     if text:
+        ngram = pruning.prune(ngram, order=order) if order else ngram
         ngram = pruning.prune_by_count(ngram, Corpus.read(*text, encoding=encoding), size=size, min_counts=min_counts)
-    elif size or threshold is not None:
-        ngram = pruning.prune(ngram, size=size, threshold=threshold)
+    else:
+        ngram = pruning.prune(ngram, size=size, threshold=threshold, order=order)
     _save(ngram, output)
 
 
@@ -192,7 +192,7 @@ def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) 
 
     result = score.perplexity(load(model, encoding), Corpus.read(*text, encoding=encoding))
     if 2 * result.unknown > result.words:
-        warn(f"{model} lacks most of the words; check that the text has the same case and punctuation")
+        warn(f"{model} lacks most of the words; check that the text has the model's spelling and punctuation")
     if as_json:
         click.echo(json.dumps({key: None if value == math.inf else value for key, value in result._asdict().items()}))
     else:
