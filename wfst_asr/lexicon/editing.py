@@ -1,11 +1,13 @@
 """Adds words to a lexicon file, and joins lexicons."""
 
 import logging
+import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from wfst_asr.errors import FormatError, warn
+from wfst_asr.errors import FormatError, InputWarning, warn
 from wfst_asr.io.files import StrPath, reading, writing
 from wfst_asr.io.lists import Entry
 from wfst_asr.io.text import read_lines
@@ -41,10 +43,13 @@ def add_words(path: StrPath, entries: Iterable[Entry], output: StrPath, encoding
         letters = error.object[error.start : error.end]
         raise FormatError(f"{path}: {encoding} cannot hold {letters!r}; save the lexicon as UTF-8 first") from error
     if added or output != path:
+        mode = os.stat(path).st_mode
         with writing(output) as stream:
             stream.write(content)
             if _bytes(path) != original:
                 raise FormatError(f"{path}: it changed while words were being added, so none was; add them again")
+        if output == path:
+            os.chmod(path, mode)
     return added
 
 
@@ -105,7 +110,8 @@ def _numbered(added: list[Pronunciation], held: list[Pronunciation], lines: list
 
 
 def _check_reading(lines: list[str], expected: list[Pronunciation], source: str, encoding: str) -> None:
-    read = parse_lines(enumerate(lines, 1), source, encoding)
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the first reading gave them
+        read = parse_lines(enumerate(lines, 1), source, encoding)
     for index, entry in enumerate(expected):
         if index >= len(read) or read[index][:4] != entry[:4]:
             raise FormatError(

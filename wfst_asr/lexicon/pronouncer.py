@@ -1,5 +1,6 @@
 """Finds phones for a new word: as given, from words that sound like it, from the lexicon, or by guessing."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from heapq import nlargest
@@ -13,10 +14,12 @@ from wfst_asr.lexicon.phones import PhoneSet
 
 MAX_COMBINATIONS = 4  # of the variants of a phrase's words
 
+_INITIALS = re.compile(r"[B-DF-HJ-NP-TV-XZ]{2,6}")
+
 
 class Pronounced(NamedTuple):
     variants: list[Pronunciation]
-    guessed: list[str]  # the words for which letter-to-sound was needed
+    guessed: list[str]  # the words that the lexicon lacks
 
 
 class Pronouncer:
@@ -36,9 +39,9 @@ class Pronouncer:
             self._phones.encode(parts, entry.text, entry.place)
             return Pronounced([Pronunciation(entry.text, tuple(map(self._phones.as_known, parts)))], [])
         variants, guessed = [Pronunciation(entry.text, ())], []
-        for word in [spoken] if spoken in self._lexicon else parts:
+        for word in self._words(spoken):
             if not (found := self._lexicon.lookup(word)):
-                found = self._guess(word, entry)
+                found = self._spelled_out(word) or self._guess(word, entry)
                 guessed.append(word)
             joined = (
                 Pronunciation(entry.text, head.phones + tail.phones, head.probability * tail.probability)
@@ -55,6 +58,18 @@ class Pronouncer:
         """Tell phones, even with a slip among them, from words. What could be either is phones."""
         phones = sum(self._phones.knows([part]) for part in parts)
         return phones == len(parts) or (2 * phones > len(parts) and not all(part in self._lexicon for part in parts))
+
+    def _words(self, text: str) -> list[str]:
+        """Split at spaces and then at hyphens, but nothing that the lexicon has whole."""
+        words = [text]
+        for mark in " -":
+            words = [part for word in words for part in ([word] if word in self._lexicon else word.split(mark)) if part]
+        return words or [text]
+
+    def _spelled_out(self, word: str) -> list[Pronunciation]:
+        """Say capitals with no vowel among them, such as BBC, by the names of the letters."""
+        letters = [self._lexicon.lookup(letter) for letter in word] if _INITIALS.fullmatch(word) else [[]]
+        return [Pronunciation(word, sum((names[0].phones for names in letters), ()))] if all(letters) else []
 
     def _guess(self, word: str, entry: Entry) -> list[Pronunciation]:
         if not (found := self._model.guess(word)):
