@@ -185,7 +185,7 @@ class _RunningMoments:
 
     def __init__(self, dim: int) -> None:
         self._totals = np.zeros((1, 2, dim))  # running sums, before each frame of the window and after the last
-        self._waiting = np.zeros((0, dim))
+        self._waiting: Frames = np.zeros((0, dim))
 
     def accept(self, chunk: Frames, last: bool) -> tuple[Frames, NDArray[np.float64]]:
         frames, seen = np.concatenate((self._waiting, chunk)), len(self._totals)

@@ -11,9 +11,10 @@ from wfst_asr.native import pointer
 
 MAX_DIM: int = lib.GMM_MAX_DIM
 # Rounding to int16 costs a Gaussian about 1e-4 nats for each unit of its weights' norm. Sharper ones stay floats.
-MAX_QUANTIZED_NORM = 100.0
+MAX_QUANTIZED_NORM = 200.0
 
-_NEVER = -1e37  # the log2 density of a Gaussian that only fills a lane
+_MAX_PRECISION = 1e10  # in standard scores; sharper than float32 features can tell, and sums would overflow
+_NEVER = -1e30  # the log2 density of a Gaussian that only fills a lane
 _WORK_PER_CALL = 1 << 28  # products; Ctrl-C is seen between calls
 
 
@@ -35,55 +36,53 @@ class Scorer:
         instructions: str | None = None,
     ) -> None:
         self._instructions = instruction_sets()[instructions] if instructions else lib.gmm_best_instructions()
-        self._offsets = offsets
         self._n_pdfs, self._dim = len(offsets) - 1, means.shape[1]
         self._step = max(1, _WORK_PER_CALL // (means.size * lib.GMM_BLOCK_FRAMES)) * lib.GMM_BLOCK_FRAMES
         # Standard scores keep the terms of a product alike in size, and its rounding error small.
         self._center = means.mean(axis=0).astype(np.float32)
         self._gain = ((means.var(axis=0) + variances.mean(axis=0)) ** -0.5).astype(np.float32)
         means = (means.astype(np.float64) - self._center) * self._gain
-        precisions = 1 / (variances * self._gain.astype(np.float64) ** 2)
+        precisions = np.minimum(1 / (variances * self._gain.astype(np.float64) ** 2), _MAX_PRECISION)
         with np.errstate(divide="ignore"):
             peaks = np.log(weights) - np.log(2 * np.pi * variances).sum(axis=1, dtype=np.float64) / 2
         terms = np.stack((means * precisions, -precisions / 2), axis=2).reshape(len(means), -1)
         at_mean = np.stack((means, means**2 - 1), axis=2).reshape(terms.shape)
         norms = np.linalg.norm(terms, axis=1)
-        sharp = np.maximum.reduceat(norms, offsets[:-1]) > MAX_QUANTIZED_NORM
-        quantized = ~sharp & (self._instructions != lib.GMM_PORTABLE)
-        self._banks = []
-        if quantized.any():
-            scales = np.maximum(norms / lib.GMM_GAUSSIAN_NORM, abs(terms).max(axis=1) / np.iinfo(np.int16).max)
-            cells = np.rint(terms / scales[:, None]).astype(np.int16)
-            self._banks.append(self._bank(np.flatnonzero(quantized), cells, scales, peaks, at_mean))
-        if not quantized.all():
-            floats = terms.astype(np.float32)
-            self._banks.append(self._bank(np.flatnonzero(~quantized), floats, np.ones(len(terms)), peaks, at_mean))
+        blunt = (norms <= MAX_QUANTIZED_NORM) & (self._instructions != lib.GMM_PORTABLE)
+        scales = np.maximum(norms / lib.GMM_GAUSSIAN_NORM, abs(terms).max(axis=1) / np.iinfo(np.int16).max)
+        owners = np.repeat(np.arange(self._n_pdfs), np.diff(offsets))
+        self._banks: list[tuple[Any, dict[str, Any]]] = []
+        for chosen, cells, units in (
+            (blunt, np.rint(terms[blunt] / scales[blunt, None]).astype(np.int16), scales[blunt]),
+            (~blunt, terms[~blunt].astype(np.float32), np.ones((~blunt).sum())),
+        ):
+            if len(cells):
+                # The offset comes from the rounded weights, so that each Gaussian's peak keeps its exact height.
+                heights = np.maximum(peaks[chosen] - units * np.einsum("gd,gd->g", cells, at_mean[chosen]), _NEVER)
+                tails = (np.column_stack((units, heights)) / np.log(2)).astype(np.float32)
+                self._add_bank(np.bincount(owners[chosen], minlength=self._n_pdfs), cells, tails)
 
-    def _bank(
-        self, pdfs: NDArray[Any], cells: NDArray[Any], scales: NDArray[Any], peaks: NDArray[Any], at_mean: NDArray[Any]
-    ) -> tuple[Any, dict[str, Any]]:
-        """Return the C struct for some of the pdfs, and the arrays that it points to."""
-        # The offset comes from the rounded weights, so that each Gaussian's peak keeps its exact height.
-        heights = np.maximum((peaks - scales * np.einsum("gd,gd->g", cells, at_mean)) / np.log(2), _NEVER)
-        tails = np.column_stack((scales / np.log(2), heights)).astype(np.float32)
-        table = np.column_stack((cells.view(np.uint32), tails.view(np.uint32)))
-        filler = np.array([0] * (table.shape[1] - 1) + [_NEVER], np.float32).view(np.uint32)
-
+    def _add_bank(self, counts: NDArray[Any], cells: NDArray[Any], tails: NDArray[np.float32]) -> None:
+        """Lay out `counts[pdf]` Gaussians for each pdf. The first bank fills every column, and a second adds."""
+        adds, lanes = bool(self._banks), lib.gmm_lanes(self._instructions)
         # Mixtures of like size share a group, so few lanes idle. Copies of the smallest fill the first.
-        lanes, counts = lib.gmm_lanes(self._instructions), np.diff(self._offsets)
-        pdfs = pdfs[np.argsort(counts[pdfs], kind="stable")]
+        pdfs = np.argsort(counts, kind="stable")
+        pdfs = pdfs[counts[pdfs] >= adds]
         pdfs = np.pad(pdfs, (-len(pdfs) % lanes, 0), mode="edge").reshape(-1, lanes)
-        sizes = counts[pdfs[:, -1]]
+        sizes = counts[pdfs[:, -1]].clip(min=1)
         owners = np.repeat(pdfs, sizes, axis=0)
         ranks = np.concatenate([np.arange(size) for size in sizes])[:, None]
-        gaussians = np.where(ranks < counts[owners], self._offsets[owners] + ranks, -1)
+        gaussians = np.where(ranks < counts[owners], (counts.cumsum() - counts)[owners] + ranks, -1)
+        table = np.column_stack((cells.view(np.uint32), tails.view(np.uint32)))
+        filler = np.array([0] * (table.shape[1] - 1) + [_NEVER], np.float32).view(np.uint32)
         rows = _aligned(np.vstack((table, filler))[gaussians].transpose(0, 2, 1)).view(np.float32)
 
         arrays = {"center": self._center, "gain": self._gain, "rows": rows}
         arrays |= {"sizes": sizes.astype(np.int32), "pdfs": pdfs.astype(np.int32)}
         fields = {name: pointer(ffi, array) for name, array in arrays.items()}
-        fields |= {"instructions": self._instructions, "quantized": cells.dtype == np.int16}
-        return ffi.new("GmmBank *", fields | {"dim": self._dim, "n_groups": len(sizes)}), fields
+        fields |= {"instructions": self._instructions, "quantized": cells.dtype == np.int16, "adds": adds}
+        bank = ffi.new("GmmBank *", fields | {"dim": self._dim, "n_groups": len(sizes)})
+        self._banks.append((bank, fields))  # the fields keep the arrays alive
 
     def __call__(self, features: ArrayLike) -> NDArray[np.float32]:
         features = checked_features(features, self._dim)

@@ -73,7 +73,7 @@ class TransitionModel:
     @cached_property
     def _index(self) -> tuple[tuple[int, ...], NDArray[np.intp], NDArray[np.int32]]:
         sizes = tuple((self.tuples.max(axis=0) + 2).tolist())  # a number that is too large is clipped to a spare one
-        keys = np.ravel_multi_index(tuple(self.tuples.T), sizes)
+        keys = np.asarray(np.ravel_multi_index(tuple(self.tuples.T), sizes))
         order = np.argsort(keys)
         return sizes, keys[order], self._first[order]
 

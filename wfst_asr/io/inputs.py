@@ -29,7 +29,7 @@ _MATRIX_SUFFIXES = frozenset({".ark", ".npy", ".npz"})
 
 
 def read_inputs(
-    inputs: Iterable[StrPath],
+    inputs: StrPath | Iterable[StrPath],
     *,
     utt2spk: StrPath | None = None,
     sample_rate: int | None = None,
@@ -44,7 +44,8 @@ def read_inputs(
     """
     speakers = None if utt2spk is None else read_utt2spk(utt2spk, encoding)
     files = []
-    for name in map(os.fspath, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        name = os.fspath(given)
         if os.path.isdir(name):
             table = Path(name, "utt2spk")
             own = read_utt2spk(table, encoding) if speakers is None and table.is_file() else speakers

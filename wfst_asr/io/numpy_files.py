@@ -1,17 +1,18 @@
 """Reads .npy and .npz files of floats. Nothing is unpickled.
 
-`numpy.load` takes longer over an utterance than the search does, so the headers are read here.
+`numpy.load` takes longer over an utterance than the search does, so the headers are read here, and libdeflate
+unpacks the data.
 """
 
 import math
 import re
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from os.path import abspath
 
+import deflate
 import numpy as np
 
 from wfst_asr.errors import FormatError
@@ -74,13 +75,13 @@ def _load_member(path: str, place: str, offset: int, size: int, method: int, ful
                 raise ValueError("impossible sizes")
             stream.seek(offset)
             stream.seek(sum(_LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))), 1)
-            data = stream.read(size)
+            data: bytes | bytearray = stream.read(size)
         if method == zipfile.ZIP_DEFLATED:
-            data = zlib.decompress(data, -zlib.MAX_WBITS, full_size)
-        if zlib.crc32(data) != checksum:
+            data = deflate.deflate_decompress(data, full_size)
+        if deflate.crc32(data) != checksum:
             raise ValueError("wrong checksum")
     except OSError as error:
         raise FormatError(cannot_open(place, error)) from error
-    except (zlib.error, struct.error, ValueError) as error:
+    except (deflate.DeflateError, struct.error, ValueError) as error:
         raise FormatError(f"{place}: the array is damaged ({error}); copy or write the file again") from error
     return parse_npy(data, place)

@@ -29,6 +29,10 @@ class Utterance(NamedTuple):
     def unreadable(cls, id: str, place: str, message: str) -> "Utterance":
         return cls(id, place, partial(_refuse, message))
 
+    def explain(self, error: Exception) -> str:
+        """Return the message of an error that this utterance caused, starting with its place."""
+        return str(error) if str(error).startswith(self.place) else f"{self.place}: {error}"
+
 
 def _refuse(message: str) -> NoReturn:
     raise FormatError(message)

@@ -14,6 +14,7 @@ enum { GMM_BLOCK_FRAMES = 96 }; /* scored together; a multiple of every kernel's
  * frame are at most GMM_GAUSSIAN_NORM and GMM_FRAME_NORM, plus rounding, so their product fits 32 bits. */
 typedef struct {
     int32_t instructions, quantized, dim, n_groups;
+    int32_t adds;               /* these Gaussians complete mixtures that another bank has scored the rest of */
     const float *center, *gain; /* [dim] */
     const int32_t *sizes;       /* [n_groups] Gaussians a mixture, ascending */
     const int32_t *pdfs;        /* [n_groups][lanes] the column of each lane's score */

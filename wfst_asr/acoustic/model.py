@@ -1,0 +1,76 @@
+"""Finds the acoustic model that a folder, a name or a function stands for."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wfst_asr.acoustic.base import AcousticModel, Input, joined
+from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.neural import CtcModel
+from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.errors import FormatError
+from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.utterance import Matrix, as_matrix
+
+Scoring = Callable[[NDArray[Any]], ArrayLike]
+ModelLike = StrPath | AcousticModel | Scoring
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
+
+
+def load_model(model: ModelLike) -> AcousticModel:
+    """Accept a Kaldi or trained folder, a Hugging Face folder or `owner/name`, or a function that returns scores."""
+    if isinstance(model, AcousticModel):
+        return model
+    if callable(model):
+        return FunctionModel(model, getattr(model, "frame_shift", None), getattr(model, "sample_rate", None))
+    name = os.fspath(model)
+    if Path(name, "final.mdl").is_file():
+        return GmmModel.load(name)
+    # A mistyped path under a folder that exists is not sent to the hub.
+    remote = isinstance(model, str) and (match := _HUB_NAME.fullmatch(name)) and not os.path.exists(match[1])
+    if remote or Path(name, "config.json").is_file():
+        return CtcModel(name)
+    cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
+    raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
+
+
+class FunctionModel(AcousticModel):
+    """Calls `function` once an utterance, with its features or with its mono float32 samples at `sample_rate`."""
+
+    def __init__(self, function: Scoring, frame_shift: float | None = None, sample_rate: int | None = None) -> None:
+        self._function, self.frame_shift, self.sample_rate = function, frame_shift, sample_rate
+        self.needs_audio = sample_rate is not None
+
+    def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
+        source = self._source(source) if self.needs_audio or isinstance(source, Audio) else np.asarray(source)
+        scores: Any = self._function(source.samples(self._rate()) if isinstance(source, Audio) else source)
+        if hasattr(scores, "detach"):  # a torch tensor, perhaps on a GPU
+            scores = scores.detach().float().cpu()
+        yield as_matrix(np.asarray(scores), "the model's output")
+
+    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> "_Collector":
+        return _Collector(self, sample_rate)
+
+
+class _Collector:
+    """Holds the chunks until the end, since nothing is known of the context that the function needs."""
+
+    def __init__(self, model: AcousticModel, sample_rate: int | None) -> None:
+        self._model, self._rate = model, sample_rate
+        self._chunks: list[NDArray[Any]] = []
+
+    def accept(self, chunk: ArrayLike) -> Matrix:
+        self._chunks.append(np.array(chunk))
+        return joined([])
+
+    def finish(self) -> Matrix:
+        if not len(whole := joined(self._chunks)):
+            return joined([])
+        return self._model.scores(Audio.of(whole, self._rate) if self._rate else whole)
