@@ -119,6 +119,8 @@ class FeaturePipeline:
 def _linear_map(pipeline: FeaturePipeline, dim: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return the matrix and shift that take a window of normalised frames, oldest first, to one output frame."""
     width = sum(pipeline.context) + 1
+    if pipeline.transform is not None and not pipeline.deltas:
+        return _affine(pipeline.transform, width * dim)
     taps = np.eye(width)
     if pipeline.deltas:
         order, window = pipeline.deltas
@@ -134,11 +136,14 @@ def _linear_map(pipeline: FeaturePipeline, dim: int) -> tuple[NDArray[np.float64
 def _then(matrix: NDArray[Any], shift: NDArray[Any], transform: Frames | None) -> tuple[NDArray[Any], NDArray[Any]]:
     if transform is None:
         return matrix, shift
-    size = len(shift)
+    linear, offset = _affine(transform, len(shift))
+    return matrix @ linear, shift @ linear + offset
+
+
+def _affine(transform: Frames, size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     if transform.shape[1] not in (size, size + 1):
         raise FormatError(f"a transform of shape {transform.shape} does not fit {size} features; use the model's own")
-    linear = transform[:, :size].T
-    return matrix @ linear, shift @ linear + transform[:, size:].sum(axis=1)
+    return transform[:, :size].T.astype(np.float64), transform[:, size:].sum(axis=1, dtype=np.float64)
 
 
 class FeatureStream:

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import reading
 
 Samples = NDArray[np.float32]
 
 MIN_RATE, MAX_RATE = 1000, 1_000_000
+MAX_CHANNELS = 64  # of an array; one with more is surely [channels, samples]
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 SUFFIXES = frozenset(
     {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".caf", ".sph", ".w64", ".m4a", ".webm"}
@@ -27,6 +28,7 @@ RAW_SUFFIXES = frozenset({".raw", ".pcm"})
 FULL_SCALE = 32768
 
 _BLOCK = 1 << 16
+_WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.M)
 _MAGIC = re.compile(rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|\xff[\xe0-\xfb]|NIST_1A|FORM....AIF", re.S)
 
 
@@ -64,6 +66,9 @@ class Audio:
         place = place or ("audio" if isinstance(file, bytes) else str(file))
         with _sound(file, place) as sound:
             rate, length, channels = sound.samplerate, sound.frames, sound.channels
+            # libsndfile reads a cut WAV file without complaint. One from a pipe claims no size, or a huge one.
+            if (sizes := _WAV_SIZES.search(sound.extra_info)) and int(sizes[2]) < int(sizes[1]) < 0x7FFF0000:
+                warn(f"{place}: the file is cut short, after {length / rate:.2f} s; copy it again to have the rest")
         if end is not None and (start >= length / rate or end > length / rate + MAX_OVERSHOOT):
             raise FormatError(f"{place}: the recording ends at {length / rate:.2f} s, before {end} s; mend the segment")
         if channel is not None and channel >= channels:
@@ -108,14 +113,19 @@ class Resampler:
         return self._filter.resample_chunk(nothing, last=True) if self._filter else nothing
 
 
-def to_samples(samples: ArrayLike, place: str = "samples") -> Samples:
+def to_samples(samples: ArrayLike) -> Samples:
     """Return one channel of float32 from -1 to 1."""
     array = np.asarray(samples)
-    if array.ndim not in (1, 2) or (array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32)):
+    shaped = array.ndim == 1 or (array.ndim == 2 and 0 < array.shape[1] <= MAX_CHANNELS)
+    if not shaped or (array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32)):
         raise FormatError(
-            f"{place}: {array.dtype} of shape {array.shape} is not audio; give floats, int16 or int32, "
+            f"samples: {array.dtype} of shape {array.shape} is not audio; give floats, int16 or int32, "
             "shaped [samples] or [samples, channels]"
         )
+    return _mono(array, "samples")
+
+
+def _mono(array: NDArray[Any], place: str) -> Samples:
     if array.dtype.kind == "i":
         array = array.astype(np.float32) / -np.iinfo(array.dtype).min
     elif not np.isfinite(array).all():
@@ -160,7 +170,7 @@ def _decode(file: Any, place: str, first: int, last: int, channel: int | None) -
         sound.seekable = lambda: False  # or soundfile seeks after each read, which garbles MP3
         while first < last and len(block := sound.read(min(_BLOCK, last - first), "float32", always_2d=True)):
             first += len(block)
-            yield to_samples(block if channel is None else block[:, channel], place)
+            yield _mono(block if channel is None else block[:, channel], place)
 
 
 def _raw(path: str) -> Iterator[Samples]:
