@@ -64,13 +64,13 @@ def test_a_bad_request_is_explained_and_leaves_the_output_alone(cli, text, argum
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_the_memory_limit_holds_for_a_model_larger_than_itself(tmp_path):
-    words = np.array([f"{word:x}" for word in range(4000)])[np.random.default_rng(0).integers(4000, size=(20000, 100))]
+    words = np.array([f"{word:x}" for word in range(4000)])[np.random.default_rng(0).integers(4000, size=(22000, 100))]
     (tmp_path / "text").write_text("\n".join(map(" ".join, words.tolist())))
     program = (
         "from wfst_asr.cli import main;"
-        "main('lm train text --order 6 --memory 130M -o big.arpa'.split(), standalone_mode=False);"
+        "main('lm train text --order 6 --memory 150M -o big.arpa'.split(), standalone_mode=False);"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     peak = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True).stdout
-    assert int(peak) << 10 < 130 << 20 < (tmp_path / "big.arpa").stat().st_size
+    assert int(peak) << 10 < 150 << 20 < (tmp_path / "big.arpa").stat().st_size
     (tmp_path / "big.arpa").unlink()

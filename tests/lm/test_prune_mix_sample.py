@@ -102,7 +102,7 @@ def test_other_models_and_text_are_read_in_the_case_of_the_first_model(train, te
 def test_learnt_weights_are_as_good_as_the_best_on_a_grid(train, text):
     models, dev = [train(LINES), train(ORDERS)], Corpus.read(text([*random_sentences(1, 20), *ORDERS * 3, "other"]))
     grid = [perplexity(mix(models, [w, 1 - w]), dev).perplexity for w in np.arange(0.05, 1, 0.05)]
-    assert perplexity(mix(models, learn_weights(models, dev)), dev).perplexity < 1.02 * min(grid) < max(grid)
+    assert perplexity(mix(models, learn_weights(models, dev)), dev).perplexity < 1.001 * min(grid) < max(grid)
 
 
 @pytest.mark.parametrize("method", ["kneser-ney", "katz", "maximum-likelihood"])

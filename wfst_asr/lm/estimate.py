@@ -70,7 +70,7 @@ class Estimate:
         budget = budget.after(order << 22, f"batches of {order}-grams")
         self._part_of = self._divide(corpus, budget)
         self._n_parts, n_tokens = int(self._part_of[-1]) + 1, int(corpus.counts.sum())
-        shuffles = 2 * (order - 1) * Shuffle.bytes_needed(self._n_parts, n_tokens, order + 1)
+        shuffles = 2 * order * Shuffle.bytes_needed(self._n_parts, n_tokens, order + 1)
         budget = budget.after(shuffles, f"an index of {n_tokens:,} words")
 
         spill = Spill()

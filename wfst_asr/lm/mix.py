@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.errors import FormatError
-from wfst_asr.lm.arrays import to_cost, to_probability
+from wfst_asr.lm.arrays import Ids, Mask, Reals, to_cost, to_probability
 from wfst_asr.lm.backoff import normalize
 from wfst_asr.lm.case import case_of, respelled
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram, Rows
-from wfst_asr.lm.score import token_costs, word_ids
+from wfst_asr.lm.score import model_windows, word_ids
 
-_MAX_ROUNDS = 1000
+_EM_ROUNDS = 50
 _MIN_WEIGHT = 1e-4  # so that no model's words become impossible just because the development text lacks them
 
 
@@ -27,38 +27,77 @@ def mix(models: Sequence[NGram], weights: Sequence[float]) -> NGram:
     """
     if len(weights) != len(models) or not all(0 < weight < math.inf for weight in weights):
         raise FormatError(f"the weights are {list(weights)}; give one above 0 for each of the {len(models)} models")
+    return _weighted(*_tabulate(models), np.divide(weights, sum(weights)))
+
+
+def learn_weights(models: Sequence[NGram], corpus: Corpus) -> list[float]:
+    """Return the weights with which `mix` best predicts `corpus`.
+
+    Expectation-maximisation finds those of the exact mixture. A back-off model differs from that wherever it backs
+    off, and its best weights can be twice as large, so a search on the model itself goes on from there.
+    """
+    from scipy.optimize import minimize
+
+    union, table = _tabulate(models)
+    rows = np.concatenate([rows[known] for rows, known in model_windows(union, corpus)])
+    keep = _needed(union, rows)
+    union, table = union.select(keep), table[:, keep]
+    rows = rows[np.isfinite(_weighted(union, table, np.full(len(models), 1 / len(models))).score(rows))]
+    exact = np.array([_probabilities(model, corpus) for model in models])
+    exact = exact[:, exact.any(axis=0)]
+    if not exact.size or not len(rows):
+        raise FormatError("no model can predict any of the development text; give text like that they were trained on")
+    weights = np.full(len(models), 1 / len(models))
+    for _ in range(_EM_ROUNDS):
+        weights = weights * (exact @ (1 / (weights @ exact))) / exact.shape[1]
+
+    def weights_at(point: Reals) -> Reals:
+        scaled = weights * np.exp(np.append(0, point))
+        scaled = np.maximum(scaled / scaled.sum(), _MIN_WEIGHT)
+        return scaled / scaled.sum()
+
+    def mean_cost(point: Reals) -> float:
+        return float(_weighted(union, table, weights_at(point)).score(rows).mean(dtype=float))
+
+    best = np.zeros(len(models) - 1)
+    if len(best):
+        options = {"initial_simplex": np.eye(len(models), len(best)) / 2, "xatol": 0.1, "maxfev": 30 * len(best)}
+        best = minimize(mean_cost, best, method="Nelder-Mead", options=options).x
+    return weights_at(best).tolist()
+
+
+def _probabilities(model: NGram, corpus: Corpus) -> Reals:
+    return np.concatenate([to_probability(model.score(rows)) * known for rows, known in model_windows(model, corpus)])
+
+
+def _needed(model: NGram, rows: Ids) -> Mask:
+    """Return the nodes that the rows' scores depend on: those that continue any part of their histories."""
+    used = np.zeros(len(model.word), bool)
+    used[0] = True
+    for first in range(model.order - 1):
+        used[np.maximum(model.find(rows[:, first:-1]), 0)] = True
+    for order in range(model.order - 1, 1, -1):
+        used[model.context[model.level(order)][used[model.level(order)]]] = True
+    return used[model.context]
+
+
+def _weighted(union: NGram, table: Reals, weights: Reals) -> NGram:
+    return normalize(replace(union, cost=to_cost(weights @ table)))
+
+
+def _tabulate(models: Sequence[NGram]) -> tuple[NGram, Reals]:
+    """Return all the models' n-grams, and the probability that each model gives each one."""
     convert = case_of(models[0])
     models = [models[0], *(respelled(model, convert) for model in models[1:])]
     union = _union(models)
-    probability = np.zeros(len(union.word))
-    for model, weight in zip(models, weights, strict=True):
+    table = np.ones((len(models), len(union.word)))
+    for model, probability in zip(models, table, strict=True):
         ids, nodes = word_ids(model, union.words), np.zeros(len(union.word), np.int32)
         for order in range(1, union.order + 1):
             for batch in union.batches(order):
                 nodes[batch], cost = model.step(nodes[union.context[batch]], ids[union.word[batch]])
-                probability[batch] += weight / sum(weights) * to_probability(cost)
-    probability[0] = 1
-    return normalize(replace(union, cost=to_cost(probability)))
-
-
-def learn_weights(models: Sequence[NGram], corpus: Corpus) -> list[float]:
-    """Return the weights that make `corpus` likeliest, by expectation-maximisation."""
-    table = np.array(
-        [
-            np.concatenate([to_probability(costs) * known for costs, known in token_costs(model, corpus)])
-            for model in models
-        ]
-    )
-    table = table[:, table.any(axis=0)]
-    if not table.size:
-        raise FormatError("no model can predict any of the development text; give text like that they were trained on")
-    weights = np.full(len(models), 1 / len(models))
-    for _ in range(_MAX_ROUNDS):
-        before, weights = weights, weights * (table @ (1 / (weights @ table))) / table.shape[1]
-        if np.abs(weights - before).max() < 1e-6:
-            break
-    weights = np.maximum(weights, _MIN_WEIGHT)
-    return (weights / weights.sum()).tolist()
+                probability[batch] = to_probability(cost)
+    return union, table
 
 
 def _union(models: Sequence[NGram]) -> NGram:

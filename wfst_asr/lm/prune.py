@@ -41,7 +41,7 @@ def prune_by_count(model: NGram, corpus: Corpus, *, size: int | None = None, min
     if minima[0] > 1:
         raise FormatError("pruning keeps every word; begin the minimum counts with 1, or limit words when training")
     counts = np.zeros(len(model.word))
-    for rows in model_windows(model, corpus):
+    for rows, _ in model_windows(model, corpus):
         for order in range(2, model.order + 1):
             nodes = model.find(rows[:, -order:])
             np.add.at(counts, nodes[nodes >= 0], 1.0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids
+from wfst_asr.lm.arrays import Ids, Mask, as_ids
 from wfst_asr.lm.case import case_of
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram
@@ -23,32 +23,24 @@ class Perplexity(NamedTuple):
 
 def perplexity(model: NGram, corpus: Corpus) -> Perplexity:
     total, scored, impossible = 0.0, 0, 0
-    for costs, known in token_costs(model, corpus):
-        total += costs[known].sum(dtype=float)
-        scored += int(known.sum())
-        impossible += int(np.isinf(costs[known]).sum())
+    for rows, known in model_windows(model, corpus):
+        costs = model.score(rows[known])
+        total += costs.sum(dtype=float)
+        scored += len(costs)
+        impossible += int(np.isinf(costs).sum())
     tokens, sentences = int(corpus.counts.sum()), int(corpus.counts[corpus.words.index(SENTENCE_END)])
     value = math.exp(total / scored) if total / scored < 700 else math.inf
     return Perplexity(value, sentences, tokens - sentences, tokens - scored, impossible)
 
 
-def token_costs(model: NGram, corpus: Corpus) -> Iterator[tuple[Costs, Mask]]:
-    """Yield, a batch at a time, the cost of each word and sentence end, and whether the model knows it."""
-    unknown = _unknown_word(model)
-    for rows in model_windows(model, corpus):
-        yield model.score(rows), rows[:, -1] != unknown
-
-
-def model_windows(model: NGram, corpus: Corpus) -> Iterator[Ids]:
-    """Yield the corpus's windows in the model's case and word ids."""
-    ids = word_ids(model, map(case_of(model), corpus.words), _unknown_word(model))
-    return (ids[rows] for rows in corpus.windows(model.order))
+def model_windows(model: NGram, corpus: Corpus) -> Iterator[tuple[Ids, Mask]]:
+    """Yield the corpus's windows in the model's case and word ids, and whether the model knows each one's last word."""
+    unknown = model.words.index(UNKNOWN) if UNKNOWN in model.words else -1
+    ids = word_ids(model, map(case_of(model), corpus.words), unknown)
+    for rows in map(ids.take, corpus.windows(model.order)):
+        yield rows, rows[:, -1] != unknown
 
 
 def word_ids(model: NGram, words: Iterable[str], missing: int = -1) -> Ids:
     index = {word: i for i, word in enumerate(model.words)}
     return as_ids([index.get(word, missing) for word in words])
-
-
-def _unknown_word(model: NGram) -> int:
-    return model.words.index(UNKNOWN) if UNKNOWN in model.words else -1

@@ -59,7 +59,8 @@ class Shuffle:
 
     @staticmethod
     def bytes_needed(n_parts: int, n_rows: int, width: int) -> int:
-        return 4 * (n_parts * _RUN * (3 * width + 3) + n_rows // _RUN)
+        """Return the size of the rows that may be waiting, and of the index. Sorting the former takes twice more."""
+        return 4 * (n_parts * _RUN * (width + 1) + n_rows // _RUN)
 
     def add(self, rows: Ids, parts: Ids) -> None:
         self._waiting.append((rows, parts))
