@@ -62,8 +62,10 @@ def _all_arcs(model: "NGram") -> Arcs:
     backoff_cost[0] = np.inf
     folded[model.word == model.end_word] = 0
     folded += model.cost
-    source = state[model.context[1:]]
-    return Arcs(int(state[start]), source, model.word[1:], folded[1:], state[1:], backoff_target, backoff_cost)
+    source = np.empty_like(state)
+    for batch in batches(len(state)):
+        source[batch] = state[model.context[batch]]
+    return Arcs(int(state[start]), source[1:], model.word[1:], folded[1:], state[1:], backoff_target, backoff_cost)
 
 
 @dataclass(frozen=True, eq=False)

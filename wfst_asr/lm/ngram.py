@@ -1,5 +1,6 @@
 """A back-off n-gram model, held as a trie in flat arrays."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -175,28 +176,25 @@ class NGram:
 
         Also return the rows that were left out because the model lacks their context or their word.
         """
-        columns: list[list[np.ndarray]] = [[old[:0]] for old in (self.context, self.word, self.cost, self.backoff)]
-        orphans = []
+        records, orphans = [np.empty((0, 4), np.int32)], []
         for rows in parts:
             context = self.find(rows.ids[:, :-1])
             if (lost := (context < 0) | (rows.ids[:, -1] >= len(self.words))).any():
                 orphans.append(rows.take(lost))
                 context, rows = context[~lost], rows.take(~lost)
-            for column, values in zip(columns, (context, rows.ids[:, -1], rows.cost, rows.backoff), strict=True):
-                column.append(values.copy())
-        size = len(self.word)
-        new = [np.concatenate(columns.pop(0)) for _ in range(4)]
-        order = _sort_pairs(new[0], size, new[1], len(self.words))
-        joined: list[np.ndarray] = []
-        for old in (self.context, self.word, self.cost, self.backoff):
-            joined.append(np.empty(size + len(order), old.dtype))
-            joined[-1][:size], values = old, new.pop(0)
-            for batch in batches(len(order)):
-                joined[-1][size:][batch] = values[order[batch]]
-        model = NGram(self.words, (*self.bounds, size + len(order)), *joined)
-        distinct = np.ones(len(model.word), bool)
-        distinct[1:] = (model.context[1:] != model.context[:-1]) | (model.word[1:] != model.word[:-1])
-        return model if distinct.all() else model.select(distinct), orphans
+            records.append(np.column_stack([context, rows.ids[:, -1], *(x.view(np.int32) for x in rows[1:])]))
+        table, size = np.concatenate(records), len(self.word)
+        del records
+        columns = [np.empty(size + len(table), np.int32) for _ in range(4)]
+        for column, old in zip(columns, (self.context, self.word, self.cost, self.backoff), strict=True):
+            column[:size] = old.view(np.int32)
+        for batch in _sorted_distinct(table, size):
+            for column, values in zip(columns, batch.T, strict=True):
+                column[size : size + len(batch)] = values
+            size += len(batch)
+        context, word, cost, backoff = (column[:size] for column in columns)
+        bounds = (*self.bounds, size)
+        return NGram(self.words, bounds, context, word, cost.view(np.float32), backoff.view(np.float32)), orphans
 
     def with_words(self, words: list[str]) -> "NGram":
         """Add new words, as impossible unigrams."""
@@ -234,8 +232,11 @@ def _pair_keys(context: Ids, word: Ids) -> np.ndarray:
     return context.astype(np.int64) << 32 | word
 
 
-def _sort_pairs(context: Ids, n_contexts: int, word: Ids, n_words: int) -> Ids:
-    if (word[1:] >= word[:-1]).all():  # as KenLM writes them
-        return group(context, n_contexts)[0]
-    by_word = group(word, n_words)[0]
-    return by_word[group(context[by_word], n_contexts)[0]]
+def _sorted_distinct(table: Ids, n_contexts: int) -> Iterator[Ids]:
+    """Sort rows that begin (context, word): by context as a whole, and then by word a few contexts at a time."""
+    order, starts = group(table[:, 0], n_contexts)
+    cuts = np.unique(starts[starts.searchsorted(as_ids([0, *(batch.stop for batch in batches(len(table)))]))])
+    for start, stop in itertools.pairwise(cuts):
+        rows = table.take(order[start:stop], axis=0)
+        keys = _pair_keys(rows[:, 0], rows[:, 1])
+        yield rows if (keys[1:] > keys[:-1]).all() else rows.take(np.unique(keys, return_index=True)[1], axis=0)
