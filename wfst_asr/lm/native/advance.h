@@ -6,8 +6,10 @@
 
 #if defined(__GNUC__)
 #define LM_PREFETCH(address) __builtin_prefetch(address)
+#define LM_HINT static inline __attribute__((always_inline)) /* or GCC drops the call, as having no effect */
 #else
 #define LM_PREFETCH(address) ((void)(address))
+#define LM_HINT static inline
 #endif
 
 enum { LM_BUCKET_SIZE = 5 };
@@ -23,10 +25,10 @@ static inline uint32_t lm_home(const LmAutomaton *lm, uint64_t key) {
 static inline uint32_t lm_spill_bit(uint64_t key) { return 1u << ((uint32_t)key * 0x85EBCA6Bu >> 27); }
 
 /* Call on entering a state, long before its next word is known. */
-static inline void lm_prefetch_state(const LmAutomaton *lm, int32_t state) { LM_PREFETCH(lm->backoffs + state); }
+LM_HINT void lm_prefetch_state(const LmAutomaton *lm, int32_t state) { LM_PREFETCH(lm->backoffs + state); }
 
 /* Call a little before lm_advance with the same arguments. */
-static inline void lm_prefetch(const LmAutomaton *lm, int32_t state, int32_t word) {
+LM_HINT void lm_prefetch(const LmAutomaton *lm, int32_t state, int32_t word) {
     LM_PREFETCH(lm->buckets + lm_home(lm, lm_key(lm, state, word)));
     LM_PREFETCH(lm->buckets + lm_home(lm, lm_key(lm, lm->backoffs[state].next, word)));
 }
@@ -37,6 +39,8 @@ static inline float lm_advance(const LmAutomaton *lm, int32_t state, int32_t wor
         *next = 0;
         return INFINITY;
     }
+    static const uint8_t lowest_bit[1 << LM_BUCKET_SIZE] = {0, 0, 1, 0, 2, 0, 1, 0, 3, 0, 1, 0, 2, 0, 1, 0,
+                                                            4, 0, 1, 0, 2, 0, 1, 0, 3, 0, 1, 0, 2, 0, 1, 0};
     float cost = 0;
     while (state) {
         const LmArc backoff = lm->backoffs[state];
@@ -45,12 +49,13 @@ static inline float lm_advance(const LmAutomaton *lm, int32_t state, int32_t wor
         /* The shorter history's line loads while this one's does, so backing off waits only once. */
         LM_PREFETCH(lm->buckets + (backoff.next ? lm_home(lm, lm_key(lm, backoff.next, word)) : 0));
         do {
-            int hit = -1;
-            for (int i = LM_BUCKET_SIZE - 1; i >= 0; i--)
-                hit = bucket->tags[i] == (uint32_t)key ? i : hit;
-            if (hit >= 0 && bucket->arcs[hit].next >= 0) {
-                *next = bucket->arcs[hit].next;
-                return cost + bucket->arcs[hit].cost;
+            unsigned hits = 0; /* a mask, since a branch on each place would be mispredicted */
+            for (int i = 0; i < LM_BUCKET_SIZE; i++)
+                hits |= (unsigned)(bucket->tags[i] == (uint32_t)key) << i;
+            const LmArc arc = bucket->arcs[lowest_bit[hits]];
+            if (hits && arc.next >= 0) {
+                *next = arc.next;
+                return cost + arc.cost;
             }
         } while (bucket++->spilled & lm_spill_bit(key));
         cost += backoff.cost;
