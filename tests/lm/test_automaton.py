@@ -34,7 +34,7 @@ def test_the_arc_lists_are_the_same_automaton(read):
     expected_costs = arcs.backoff_cost[:, None] + costs[arcs.backoff_target]
     expected_targets = targets[arcs.backoff_target]
     expected_costs[arcs.source, arcs.word], expected_targets[arcs.source, arcs.word] = arcs.cost, arcs.target
-    assert arcs.start == automaton.start
+    assert all(map(np.array_equal, automaton.arcs(), arcs))
     assert np.allclose(costs, expected_costs, atol=1e-5)
     assert (targets == expected_targets).all()
 
@@ -45,7 +45,9 @@ def test_keys_that_share_their_low_32_bits_are_told_apart():
     unigrams = NGram.from_unigrams(["<s>", "</s>", *map(str, range(size - 2))], zeros - 1, zeros)
     ids = np.column_stack([np.arange(size), 2 + np.arange(size) // 2**15]).astype(np.int32)
     model, _ = unigrams.with_next_order([Rows(ids, np.arange(size, dtype=np.float32), zeros)])
-    costs, _ = Automaton.from_ngram(model).advance(1 + np.arange(size)[:, None], range(2, 6))
+    automaton = Automaton.from_ngram(model)
+    assert all(map(np.array_equal, automaton.arcs(), Arcs.from_ngram(model)))
+    costs, _ = automaton.advance(1 + np.arange(size)[:, None], range(2, 6))
     assert (costs == np.where(ids[:, 1:] == range(2, 6), ids[:, :1], -1)).all()
 
 

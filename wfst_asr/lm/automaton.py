@@ -41,9 +41,12 @@ class Arcs(NamedTuple):
     @classmethod
     def from_ngram(cls, model: "NGram") -> "Arcs":
         """List the arcs that can be taken, with states numbered as in the model's `Automaton`."""
-        arcs = _all_arcs(model)
-        possible = np.isfinite(arcs.cost)
-        return arcs._replace(**{name: getattr(arcs, name)[possible] for name in ("source", "word", "cost", "target")})
+        return _possible(_all_arcs(model))
+
+
+def _possible(arcs: Arcs) -> Arcs:
+    possible = np.isfinite(arcs.cost)
+    return arcs._replace(**{name: getattr(arcs, name)[possible] for name in ("source", "word", "cost", "target")})
 
 
 def _all_arcs(model: "NGram") -> Arcs:
@@ -133,7 +136,7 @@ class Automaton:
                 "unigrams": pointer(ffi, self.unigrams, "LmArc"),
                 "backoffs": pointer(ffi, self.backoffs, "LmArc"),
                 "buckets": pointer(ffi, self.buckets, "LmBucket"),
-                "multiplier": (_GOLDEN >> 64 - self._key_bits | 1) << 64 - self._key_bits,
+                "multiplier": self._factor << 64 - self._key_bits,
                 **{name: getattr(self, name) for name in ("n_homes", "n_words", "n_states", "start", "end_word")},
             },
         )
@@ -146,6 +149,33 @@ class Automaton:
         costs, targets = np.empty(states.shape, np.float32), np.empty(states.shape, np.int32)
         lib.lm_advance_all(self.struct(ffi), states.size, c(as_ids(states)), c(as_ids(words)), c(costs), c(targets))
         return costs, targets
+
+    def arcs(self) -> Arcs:
+        """Unpack the lists that `Arcs.from_ngram` gives for the same model."""
+        keys, pairs = [np.arange(self.n_words, dtype=np.uint64)], [self.unigrams]
+        for batch in batches(len(self.buckets)):
+            buckets = self.buckets[batch]
+            row, place = np.nonzero(buckets[:, _NEXT] >= 0)
+            keys.append(self._keys(buckets[row, place].view(np.uint32), batch.start + row))
+            pairs.append(buckets[:, _SPILLED + 1 :].reshape(len(buckets), -1, 2)[row, place])
+        key, order = np.unique(np.concatenate(keys), return_index=True)
+        if key[-1] >= self.n_states * self.n_words:
+            raise FormatError("the language model's tables are damaged; copy or compile the file again")
+        source, word = map(as_ids, np.divmod(key, self.n_words))
+        cost, target = _columns(np.concatenate(pairs).take(order, axis=0))
+        backoff_cost, backoff_target = _columns(self.backoffs)
+        return _possible(Arcs(self.start, source, word, cost, target, backoff_target, backoff_cost))
+
+    def _keys(self, tags: NDArray[np.uint32], buckets: NDArray[np.intp]) -> NDArray[np.uint64]:
+        """Undo the hash: a key's is the greatest that has its tag's low bits and a home no later than its bucket."""
+        homes = np.minimum(buckets + 1, self.n_homes).astype(np.uint64)
+        greatest = (((homes << 32) - 1) // self.n_homes + 1 << self._key_bits - 32) - 1
+        hashes = greatest - (greatest - tags.astype(np.uint64) * self._factor & 0xFFFFFFFF)
+        return (hashes * pow(self._factor, -1, 1 << self._key_bits) & (1 << self._key_bits) - 1).astype(np.uint64)
+
+    @property
+    def _factor(self) -> int:
+        return _GOLDEN >> 64 - self._key_bits | 1
 
     @property
     def _key_bits(self) -> int:
@@ -167,6 +197,10 @@ class Automaton:
 
 def _pairs(cost: Costs, target: Ids) -> Ids:
     return np.column_stack([cost.view(np.int32), target])
+
+
+def _columns(pairs: Ids) -> tuple[Costs, Ids]:
+    return pairs[:, 0].copy().view(np.float32), pairs[:, 1].copy()
 
 
 def _empty_buckets(count: int) -> Ids:
