@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -47,6 +48,7 @@ def test_training_reads_standard_input_with_classes_and_a_vocabulary(cli, read, 
         ("train TEXT --weights 0.5", "--smoothing linear"),
         ("train TEXT --smoothing linear --weights 1.5", "between 0 and 1"),
         ("train TEXT --class a-b=TEXT", "cannot name a class"),
+        (f"train TEXT --vocabulary {os.devnull}", "list is empty"),
         ("train missing.txt", "missing.txt"),
         ("prune TEXT", "how far"),
         ("prune TEXT --min-counts 1,2", "--text"),

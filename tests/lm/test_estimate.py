@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from lm.lm_oracle import count_ngrams, entries, history_sums, interpolated, random_arpa, random_sentences
 
-from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.errors import FormatError, InputWarning, UnsupportedError
 from wfst_asr.lm import arrays
 from wfst_asr.lm import estimate as estimating
 from wfst_asr.lm.corpus import Corpus
@@ -95,6 +95,11 @@ def test_text_as_people_save_it_trains_the_same_model(train):
     clean = ["un café noir", "café <unk>", "un thé"]
     messy = ["\ufeff un\tcafé  noir \r", "", unicodedata.normalize("NFD", "<s> café <UNK> </s> <s> un thé </s>"), " "]
     assert entries(train(messy)) == entries(train(clean))
+
+
+def test_a_no_break_space_joins_words_with_a_warning(train):
+    with pytest.warns(InputWarning, match="unusual space"):
+        assert train(["new\u00a0york"]).words[3:] == ["new\u00a0york"]
 
 
 def test_text_with_no_words_is_refused(text):

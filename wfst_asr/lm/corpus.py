@@ -1,12 +1,13 @@
 """Sentences as one stream of word ids, from a text file or from integer sequences."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath
 from wfst_asr.lm.arrays import Ids, as_ids, batches, renumbering
 from wfst_asr.lm.budget import Budget
@@ -59,6 +60,11 @@ class Corpus:
         if not counts.any():
             raise FormatError(f"{place}: there are no words; give text with one sentence a line")
         corpus = cls(vocabulary.words(), counts[: len(vocabulary)], tokens)
+        if spaced := list(filter(re.compile(r"\s").search, corpus.words)):
+            warn(
+                f"{place}: words with an unusual space in them, such as {spaced[0]!r}, stay whole: {len(spaced):,}; "
+                "use plain spaces where words should part"
+            )
         return corpus.limited() if classes else corpus
 
     @classmethod

@@ -5,12 +5,13 @@ import logging
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from wfst_asr.cli import options
-from wfst_asr.errors import warn
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import writing
 from wfst_asr.io.text import fields, read_lines
 from wfst_asr.lm.smoothing import METHODS, Linear
@@ -40,7 +41,17 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str) -> int:
 
 def _entries(path: str, encoding: str) -> list[str]:
     """Return the entries of a list, without the weights that may follow a tab."""
-    return [entry for _, line in read_lines(path, encoding) if fields(entry := line.lstrip(" \t").split("\t")[0])]
+    entries = [entry for _, line in read_lines(path, encoding) if (entry := line.lstrip(" \t").split("\t")[0])]
+    if not entries:
+        raise FormatError(f"{path}: the list is empty; give one entry a line")
+    return entries
+
+
+def _writable(ctx: click.Context, parameter: click.Parameter, path: str) -> str:
+    """Refuse now what would otherwise fail after minutes of work."""
+    if Path(path).is_dir() or not Path(path).parent.is_dir():
+        raise click.BadParameter(f"cannot write {path}; name a file in a folder that exists")
+    return path
 
 
 def _save(model: "Listable", output: str) -> None:
@@ -50,7 +61,9 @@ def _save(model: "Listable", output: str) -> None:
     log.info("Wrote " + ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(model.counts, 1)))
 
 
-_output = click.option("-o", "--output", required=True, help="ARPA file to write; may end in .gz, .bz2 or .xz.")
+_output = click.option(
+    "-o", "--output", required=True, callback=_writable, help="ARPA file to write; may end in .gz, .bz2 or .xz."
+)
 _min_counts = click.option(
     "--min-counts",
     metavar="1,2,2",
