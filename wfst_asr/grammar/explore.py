@@ -111,7 +111,7 @@ def sample(grammar: Grammar, seed: int | None = None) -> Iterator[list[str]]:
 
 
 def _probabilities(table: Arcs) -> tuple[Any, Any]:
-    """Return the chance of each arc and of each stop. Loops too cheap to add up get the least penalty that ends them."""
+    """Return the chance of each arc and each stop. If loops are too cheap to add up, each word gets a penalty."""
     finals, costs = -table.finals.astype(float), table.arcs["weight"].astype(float)
     for penalty in _PENALTIES:
         mass = finals  # the logarithm of the weight of all ways from each state to the end

@@ -57,7 +57,7 @@ class Interpreter:
     """A grammar's transducer, from what is said to what is written and tagged. Safe to share between threads."""
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._arrays = {name: np.require(arrays[name], requirements="CA") for name in _DTYPES}
+        self._arrays = {name: np.require(arrays[name], requirements=["C", "A"]) for name in _DTYPES}
         header = json.loads(self._arrays["header"].tobytes().decode("utf-8", "surrogatepass"))
         _check(self._arrays, header)
         self._words: list[str] = header["words"]

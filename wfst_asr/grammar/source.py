@@ -94,6 +94,13 @@ class Place(NamedTuple):
         return FormatError(f"{self}: {message}\n  {before}{after}\n  {indent}^")
 
 
+class Fault(Exception):
+    """What a builder raises, with an offset and a message, for text that parses but is wrong."""
+
+    def within(self, source: Source, start: int = 0) -> FormatError:
+        return Place(source, start + self.args[0]).error(self.args[1])
+
+
 class Syntax:
     """The parser of one grammar format. `builder` has a method for each rule of the `.lark` file."""
 
@@ -107,6 +114,8 @@ class Syntax:
         text = source.text[start:end]
         try:
             return self._lark.parse(text)
+        except Fault as fault:
+            raise fault.within(source, start) from None
         except lark.UnexpectedCharacters as error:
             offset, found, expected = error.pos_in_stream, error.char, error.allowed
         except lark.UnexpectedToken as error:

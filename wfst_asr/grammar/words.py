@@ -47,23 +47,28 @@ def remove_epsilons(fst: pynini.Fst, rules: Rules) -> pynini.Fst:
 
 
 def determinize(acceptor: pynini.Fst) -> pynini.Fst:
-    """Return the smallest deterministic form that a budget allows, or else the same with equal states merged."""
-    if not has(acceptor, pynini.I_DETERMINISTIC):
-        size = acceptor.num_states() + len(Arcs.of(acceptor).arcs)
-        with suppress(OverBudget):
-            acceptor = within_budget(
-                lambda: _determinize(acceptor, 100_000 + 50 * size),
-                seconds=1 + size / 20_000,
-                megabytes=500 + size / 200,
-            )
+    """Return the smallest deterministic form or, if a budget allows none, merge what paths of equal weights can be."""
+    acceptor = _try_to_determinize(acceptor)
     encoder = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
-    merged = acceptor.copy().encode(encoder).minimize(allow_nondet=True).decode(encoder)
+    merged = _try_to_determinize(acceptor.copy().encode(encoder)).minimize(allow_nondet=True).decode(encoder)
     return merged.rmepsilon(delta=_DELTA).arcsort()
 
 
-def _determinize(acceptor: pynini.Fst, most_arcs: int) -> pynini.Fst:
-    result = pynini.determinize(acceptor, delta=_DELTA)
-    return result if len(Arcs.of(result).arcs) <= most_arcs else acceptor
+def _try_to_determinize(acceptor: pynini.Fst) -> pynini.Fst:
+    def attempt() -> pynini.Fst | None:
+        result = pynini.determinize(acceptor, delta=_DELTA)
+        return result if _size(result) <= 100_000 + 20 * size else None
+
+    if has(acceptor, pynini.I_DETERMINISTIC):
+        return acceptor
+    size, result = _size(acceptor), None
+    with suppress(OverBudget):
+        result = within_budget(attempt, seconds=0.3 + size / 100_000, megabytes=500 + size / 200)
+    return acceptor if result is None else result
+
+
+def _size(fst: pynini.Fst) -> int:
+    return fst.num_states() + len(Arcs.of(fst).arcs)
 
 
 def _vocabulary(said: pynini.Fst, rules: Rules) -> Arcs:

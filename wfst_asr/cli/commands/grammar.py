@@ -109,13 +109,17 @@ def draw(file: str, output: str, **choice: Any) -> None:
 def _describe(grammar: "Grammar") -> str:
     from wfst_asr.grammar.explore import count_sentences, is_open
 
-    count = count_sentences(grammar)
-    sentences = "endless" if count == math.inf else f"{count:,}" if count < 1e24 else f"over 1e{int(math.log10(count))}"
-    slots = sorted(filter(is_open, grammar.words))
+    count, slots = count_sentences(grammar), sorted(filter(is_open, grammar.words))
+    bound = "at most " * (count < math.inf and not grammar.deterministic)
     parts = [
-        f"{len(grammar.words) - len(slots):,} words",
-        f"{'at most ' * (count < 1e24 and not grammar.deterministic)}{sentences} sentences",
-        f"{grammar.acceptor.num_states():,} states",
+        _amount(len(grammar.words) - len(slots), "word"),
+        bound + _amount(count, "sentence"),
+        _amount(grammar.acceptor.num_states(), "state"),
         *([f"slots {' '.join(slots)}"] if slots else []),
     ]
     return f"{', '.join(grammar.rules)}: {', '.join(parts)}"
+
+
+def _amount(count: float, noun: str) -> str:
+    number = "endless" if count == math.inf else f"{count:,}" if count < 1e24 else f"about 1e{math.log10(count):.0f}"
+    return f"{number} {noun}{'s' * (count != 1)}"

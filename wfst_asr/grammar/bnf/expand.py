@@ -48,18 +48,23 @@ class _Unbounded(Exception):
 
 
 def expand(document: Document, names: list[str]) -> Rules:
-    _reach(document.rules.values())  # a slip in a rule that is not used is still a slip
     roots = [document.rules[name] for name in names]
-    expander = _Expander(_read_tags(_reach(roots)))
+    reached = _reach(roots)
+    _reach(rule for rule in document.rules.values() if rule not in reached)  # a slip in an unused rule is still one
+    sizes: dict[Rule, int] = {}
+    for rule in reversed(reached):
+        sizes[rule] = _least_size(rule.body, rule.document, sizes)
+        _check_size(rule, sizes[rule])
+    expander = _Expander(_read_tags([(rule, tag) for rule, found in reached.items() for tag in found]))
     fsts = {rule.name: expander.transducer(rule) for rule in roots}
     side = Side({label: symbol for symbol, label in expander.labels.items()}, spelled=False)
     return Rules(str(document.source.path), fsts, side, side)
 
 
-def _reach(roots: Iterable[Rule]) -> list[tuple[Rule, Tag]]:
-    """Check each rule that these lead to, and return their tags."""
-    pending = list(roots)
-    seen, found = set(pending), []
+def _reach(roots: Iterable[Rule]) -> dict[Rule, list[Tag]]:
+    """Check each rule that these lead to, and return it with its tags, the nearest first."""
+    reached: dict[Rule, list[Tag]] = {rule: [] for rule in roots}
+    pending = list(reached)
     for rule in pending:
         for part, depth in walk(rule.body):
             if isinstance(part, Word):
@@ -67,15 +72,33 @@ def _reach(roots: Iterable[Rule]) -> list[tuple[Rule, Tag]]:
             if depth > MAX_NESTING:
                 raise rule.document.error(rule.offset, f"rule {rule.name} nests more than {MAX_NESTING} deep; split it")
             if isinstance(part, Tag):
-                found.append((rule, part))
+                reached[rule].append(part)
             elif isinstance(part, Choice) and math.isinf(sum(part.weights)):
                 raise rule.document.error(rule.offset, f"rule {rule.name} has a weight too large to hold; lower it")
             elif isinstance(part, Reference):
                 target = rule.document.resolve(rule.document, part)
-                if isinstance(target, Rule) and target not in seen:
-                    seen.add(target)
+                if isinstance(target, Rule) and target not in reached:
+                    reached[target] = []
                     pending.append(target)
-    return found
+    return reached
+
+
+def _least_size(part: Expansion | None, document: Document, sizes: dict[Rule, int]) -> int:
+    """Return a lower bound on the arcs, so that a rule that doubles and doubles is refused before it is built."""
+    if isinstance(part, Series | Choice):
+        inner = [1 if isinstance(item, Word) else _least_size(item, document, sizes) for item in part.items]
+        return sum(inner) if isinstance(part, Series) else len(inner) + max(inner, default=0)
+    if isinstance(part, Repeat):
+        return (part.most or part.least or 1) * max(1, _least_size(part.item, document, sizes))
+    if isinstance(part, Reference) and isinstance(rule := document.resolve(document, part), Rule):
+        return sizes.get(rule, 0)
+    return _least_size(part.item, document, sizes) if isinstance(part, Tag) else int(isinstance(part, Word))
+
+
+def _check_size(rule: Rule, arcs: int) -> None:
+    if arcs > MAX_ARCS:
+        message = f"rule {rule.name} spells out to more than {MAX_ARCS:,} arcs; use fewer repeats, or a slot"
+        raise rule.document.error(rule.offset, message)
 
 
 def _read_tags(found: list[tuple[Rule, Tag]]) -> dict[tuple[Document, str], list[str]]:
@@ -135,7 +158,7 @@ class _Expander:
         """Return a state from which `part` leads to `after`."""
         match part:
             case Word(text):
-                return self._emit(text, after, said=True)
+                return self._emit(call.rule.document.synonyms.get(text, text), after, said=True)
             case Series(items):
                 for item in reversed(items):
                     after = self._build(item, after, call)
@@ -154,7 +177,6 @@ class _Expander:
 
     def _repeat(self, repeat: Repeat, after: int, call: _Call) -> int:
         item, least, most, probability = repeat
-        self._check_size(most or least)
         state = after
         for _ in range(1 if most is None else most - least):
             fork = self._state()
@@ -165,9 +187,7 @@ class _Expander:
         if most is None and least:
             state, least = again, least - 1
         for _ in range(least):
-            state, previous = self._build(item, state, call), state
-            if state == previous:  # the item is empty
-                break
+            state = self._build(item, state, call)
         return state
 
     def _tag(self, tag: Tag, after: int, call: _Call) -> int:
@@ -211,15 +231,10 @@ class _Expander:
         return state
 
     def _state(self) -> int:
-        self._check_size(len(self._costs))
+        _check_size(self._root, len(self._costs))
         self._states += 1
         return self._states - 1
 
     def _arc(self, source: int, target: int, cost: float = 0, ilabel: int = 0, olabel: int = 0) -> None:
         self._ends.extend((source, ilabel, olabel, target))
         self._costs.append(cost)
-
-    def _check_size(self, arcs: int) -> None:
-        if arcs > MAX_ARCS:
-            message = f"rule {self._root.name} spells out to more than {MAX_ARCS:,} arcs; use fewer repeats, or a slot"
-            raise self._root.document.error(self._root.offset, message)

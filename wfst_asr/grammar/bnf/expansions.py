@@ -68,6 +68,7 @@ class Document:
     resolve: Callable[[Document, Reference], Rule | Expansion]
     rules: dict[str, Rule] = field(default_factory=dict)
     literal_tags: bool = False
+    synonyms: dict[str, str] = field(default_factory=dict)  # words that stand for others
 
     def define(self, name: str, body: Expansion, public: bool, offset: int) -> None:
         if name in self.rules:
@@ -113,7 +114,7 @@ class Builder:
         return Choice(*zip(*parts, strict=True))
 
     def alternative(self, parts: list[Any]) -> tuple[Expansion, float]:
-        weight = float(parts.pop(0).strip("/fFdD \t\n")) if isinstance(parts[0], str) else 1.0
+        weight = float(parts.pop(0).strip("/fFdD \t\n")) if parts and isinstance(parts[0], str) else 1.0
         return parts[0] if len(parts) == 1 else Series(tuple(parts)), weight
 
     def optional(self, parts: list[Any]) -> Expansion:

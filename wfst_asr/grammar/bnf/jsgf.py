@@ -22,7 +22,7 @@ from wfst_asr.grammar.rules import Rules, choose_rules
 from wfst_asr.grammar.source import Source, Syntax, find_near
 from wfst_asr.io.text import compose
 
-_SPECIAL = {"NULL": NULL, "VOID": VOID}
+_SPECIAL: dict[str, Expansion] = {"NULL": NULL, "VOID": VOID}
 _SUFFIXES = (".gram", ".jsgf")
 
 

@@ -80,6 +80,8 @@ def _fill(document: Document, form: Form) -> None:
         raise document.error(offset, f"{mode!r} is not a mode; use voice or dtmf")
     if mode == "voice" and not form.get("language"):
         raise document.error(offset, 'SRGS needs a language; declare `language en-US;`, or xml:lang="en-US" in XML')
+    if mode == "dtmf":
+        document.synonyms = {"star": "*", "pound": "#"}
     for name, body, public, offset in form.rules:
         if name in _SPECIAL:
             raise document.error(offset, f"{name} is a special rule; choose another name")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from wfst_asr.grammar.bnf.expansions import TERMINALS, Builder, Expansion, Reference, Tag
+from wfst_asr.grammar.bnf.expansions import TERMINALS, Builder, Expansion, Reference, Tag, words
 from wfst_asr.grammar.bnf.srgs_form import Form, repeat
 from wfst_asr.grammar.source import Place, Source, Syntax
 from wfst_asr.io.text import compose
@@ -12,28 +12,10 @@ _NO_OPERATOR = "write a repeat as <0->, <1-> or <0-1>, and put a word that has t
 
 
 class _Builder(Builder):
-    declarations = rules = list
+    declarations = declaration = rules = list
 
-    def __init__(self, source: Source) -> None:
-        self.source, self.form = source, Form("application/srgs")
-        self._meta_base: dict[str, tuple[str, int]] = {}
-
-    def start(self, parts: list[Any]) -> Form:  # type: ignore[override]
-        return Form(self.form.media_type, self._meta_base | self.form.settings, parts[2])
-
-    def declaration(self, parts: list[Any]) -> None:
-        keyword, value = parts[0], parts[-1]
-        if keyword in self.form.settings:
-            raise Place(self.source, keyword.start_pos).error(f"{keyword} is declared twice; keep one")
-        if keyword in ("language", "mode", "root", "tag-format", "base"):
-            self.form.settings[str(keyword)] = compose(value.strip("$<>")), value.start_pos
-        elif keyword == "meta" and parts[1][1:-1] == "base":
-            self._meta_base["base"] = value[1:-1], value.start_pos
-
-    def word(self, parts: list[Any]) -> Expansion:
-        return self.form.words(parts[0].strip('"'))
-
-    quoted = word
+    def quoted(self, parts: list[Any]) -> Expansion:
+        return words(parts[0][1:-1])
 
     def reference(self, parts: list[Any]) -> Expansion:
         return Reference(compose(parts[0][1:]), parts[0].start_pos)
@@ -46,15 +28,26 @@ class _Builder(Builder):
 
     def repeat(self, parts: list[Any]) -> Expansion:
         bounds, slash, probability = parts[1][1:-1].partition("/")
-        place = Place(self.source, parts[1].start_pos)
-        return repeat(parts[0], bounds, probability.rstrip().removesuffix("/") if slash else None, place)
+        probability = probability.rstrip().removesuffix("/")
+        return repeat(parts[0], bounds, probability if slash else None, parts[1].start_pos)
+
+
+_ABNF = Syntax(
+    Path(__file__).with_name("abnf.lark"),
+    _Builder(),
+    TERMINALS | {"HEADER": "the line '#ABNF 1.0;'", "SCOPE": "a scope", "_LANGUAGE": "a language"},
+    {"=": "end the rule before this one with ';'", **dict.fromkeys("*+?", _NO_OPERATOR)},
+)
 
 
 def parse_abnf(source: Source) -> Form:
-    terminals = TERMINALS | {
-        "HEADER": "the line '#ABNF 1.0;'",
-        "SCOPE": "'public' or 'private'",
-        "_LANGUAGE": "a language",
-    }
-    hints = {"=": "end the rule before this one with ';'", **dict.fromkeys("*+?", _NO_OPERATOR)}
-    return Syntax(Path(__file__).with_name("abnf.lark"), _Builder(source), terminals, hints).parse(source)
+    _, declarations, rules = _ABNF.parse(source)
+    settings, meta_base = {}, {}
+    for keyword, *values in declarations:
+        if keyword in settings:
+            raise Place(source, keyword.start_pos).error(f"{keyword} is declared twice; keep one")
+        if keyword in ("language", "mode", "root", "tag-format", "base"):
+            settings[str(keyword)] = compose(values[0].strip("$<>")), values[0].start_pos
+        elif keyword == "meta" and values[0][1:-1] == "base":
+            meta_base["base"] = values[-1][1:-1], values[-1].start_pos
+    return Form("application/srgs", meta_base | settings, rules)

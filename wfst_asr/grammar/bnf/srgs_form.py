@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from wfst_asr.grammar.bnf.expansions import Expansion, Repeat, Series, Word, words
-from wfst_asr.grammar.source import Place
-
-_KEYS = {"star": "*", "pound": "#"}
+from wfst_asr.grammar.bnf.expansions import Expansion, Repeat
+from wfst_asr.grammar.source import Fault
 
 
 @dataclass
@@ -20,23 +18,18 @@ class Form:
     def get(self, setting: str, default: str = "") -> str:
         return self.settings.get(setting, (default, 0))[0]
 
-    def words(self, text: str) -> Series:
-        if self.get("mode") == "dtmf":
-            return Series(tuple(Word(_KEYS.get(key, key)) for key in text.split()))
-        return words(text)
 
-
-def repeat(item: Expansion, bounds: str, probability: str | None, place: Place) -> Repeat:
+def repeat(item: Expansion, bounds: str, probability: str | None, offset: int) -> Repeat:
     if not (counts := re.fullmatch(r"\s*([0-9]{1,9})\s*(-\s*([0-9]{1,9})?\s*)?", bounds)):
-        raise place.error(f"{bounds!r} is not a repeat; write it as in 3, 0-1 or 1-")
+        raise Fault(offset, f"{bounds!r} is not a repeat; write it as in 3, 0-1 or 1-")
     least = int(counts[1])
     most = int(counts[3]) if counts[3] else None if counts[2] else least
     if most is not None and most < least:
-        raise place.error(f"the bounds {least} and {most} are reversed; swap them")
-    return Repeat(item, least, most, 0.5 if probability is None else number(probability, 1, "probability", place))
+        raise Fault(offset, f"the bounds {least} and {most} are reversed; swap them")
+    return Repeat(item, least, most, 0.5 if probability is None else number(probability, 1, "probability", offset))
 
 
-def number(text: str, most: float, what: str, place: Place) -> float:
+def number(text: str, most: float, what: str, offset: int) -> float:
     if not re.fullmatch(r"\s*([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*", text) or float(text) > most:
-        raise place.error(f"{text!r} is not a {what}; write it as in 0.25")
+        raise Fault(offset, f"{text!r} is not a {what}; write it as in 0.25")
     return float(text)

@@ -7,9 +7,9 @@ from typing import Any
 from xml.parsers import expat
 
 from wfst_asr.errors import warn
-from wfst_asr.grammar.bnf.expansions import Choice, Expansion, Reference, Series, Tag
+from wfst_asr.grammar.bnf.expansions import Choice, Expansion, Reference, Series, Tag, words
 from wfst_asr.grammar.bnf.srgs_form import Form, number, repeat
-from wfst_asr.grammar.source import MAX_NESTING, Place, Source
+from wfst_asr.grammar.source import MAX_NESTING, Fault, Place, Source
 from wfst_asr.io.text import compose
 
 NAMESPACE = "http://www.w3.org/2001/06/grammar"
@@ -44,7 +44,13 @@ class _Element:
 
 
 def parse_xml(source: Source) -> Form:
-    grammar = _read_tree(source)
+    try:
+        return _form(_read_tree(source))
+    except Fault as fault:
+        raise fault.within(source) from None
+
+
+def _form(grammar: _Element) -> Form:
     if (grammar.namespace, grammar.name, grammar.attributes.get("version")) != (NAMESPACE, "grammar", "1.0"):
         raise grammar.place.error(f'this is not SRGS 1.0; begin with <grammar xmlns="{NAMESPACE}" version="1.0" ...>')
     form, offset = Form("application/srgs+xml"), grammar.place.offset
@@ -58,7 +64,7 @@ def parse_xml(source: Source) -> Form:
                 raise element.place.error(
                     'this rule is malformed; give it an id, and no scope but "public" or "private"'
                 )
-            if not (body := _series(element, form)).items:
+            if not (body := _series(element)).items:
                 raise element.place.error(f'rule {name} is empty; put <ruleref special="NULL"/> in it if that is meant')
             form.rules.append((compose(name), body, scope == "public", element.place.offset))
         elif element.name == "meta" and element.attributes.get("name") == "base":
@@ -68,33 +74,36 @@ def parse_xml(source: Source) -> Form:
     return form
 
 
-def _series(parent: _Element, form: Form) -> Series:
+def _series(parent: _Element) -> Series:
     items: list[Expansion] = []
     for part in parent.content:
         if isinstance(part, str):
-            items += form.words(part.replace('"', " ")).items
+            items += words(part.replace('"', " ")).items
         elif _is_ours(part) and part.name != "example":
-            items.append(_expansion(part, form))
+            items.append(_expansion(part))
     return Series(tuple(items))
 
 
-def _expansion(element: _Element, form: Form) -> Expansion:
+def _expansion(element: _Element) -> Expansion:
     attributes, place = element.attributes, element.place
     match element.name:
         case "item" if "repeat" in attributes:
-            return repeat(_series(element, form), attributes["repeat"], attributes.get("repeat-prob"), place)
+            return repeat(_series(element), attributes["repeat"], attributes.get("repeat-prob"), place.offset)
         case "item":
-            return _series(element, form)
+            return _series(element)
         case "token":
-            return form.words(element.text())
+            return words(element.text())
         case "tag":
             return Tag(element.text())
         case "one-of":
             items = element.elements()
             if not items or any(item.name != "item" for item in items):
                 raise place.error("<one-of> needs one <item> or more, and nothing else; wrap each alternative in one")
-            weights = [number(item.attributes.get("weight", "1"), math.inf, "weight", item.place) for item in items]
-            return Choice(tuple([_expansion(item, form) for item in items]), tuple(weights))
+            weights = [(item.attributes.get("weight", "1"), item.place.offset) for item in items]
+            return Choice(
+                tuple([_expansion(item) for item in items]),
+                tuple(number(text, math.inf, "weight", at) for text, at in weights),
+            )
         case "ruleref" if "uri" in attributes and "special" not in attributes:
             return Reference(compose(attributes["uri"]), place.offset, True, attributes.get("type"))
         case "ruleref" if "uri" not in attributes and attributes.get("special") in ("NULL", "VOID", "GARBAGE"):

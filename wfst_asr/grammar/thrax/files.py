@@ -1,26 +1,33 @@
 """Reads the files that a Thrax grammar may name: lists of strings, symbol tables, FSTs and archives."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pynini
 
 from wfst_asr.errors import FormatError
+from wfst_asr.grammar.budget import OverBudget, within_budget
 from wfst_asr.grammar.source import Place, Source
 from wfst_asr.grammar.thrax.functions import Mode, string, table_of, weighted
 from wfst_asr.grammar.thrax.machine import Machine, Misuse
 from wfst_asr.io.text import fields
 
+T = TypeVar("T")
+
 _GENERATED_SYMBOLS = "*StringFstSymbolTable"
-_COMMENT = re.compile(r"(?<!\\)#.*")
+_COMMENT = re.compile(r"(?<!\\)#")
 
 
 def read_string_rows(source: Source) -> list[tuple[list[str], Place]]:
     """Return the columns of each line: input, and perhaps output and weight."""
     rows = []
     for line, place in source.lines():
-        if line := _COMMENT.sub("", line).rstrip(" \t\v\f").replace("\\#", "#"):
+        if "#" in line:
+            text, *comment = _COMMENT.split(line, maxsplit=1)
+            line = (text.rstrip(" \t\v\f") if comment else text).replace("\\#", "#")
+        if line:
             rows.append((line.split("\t"), place))
     return rows
 
@@ -55,11 +62,18 @@ def read_symbol_table(source: Source) -> pynini.SymbolTable:
     return table
 
 
+def _read_binary(path: Path, read: Callable[[str], T], kind: str) -> T:
+    """OpenFst trusts the counts in a file, so a damaged one may ask for any amount of time and memory."""
+    megabytes = path.stat().st_size / 1e6
+    try:
+        return within_budget(lambda: read(str(path)), seconds=1 + megabytes, megabytes=100 + 30 * megabytes)
+    except (pynini.FstIOError, pynini.FstOpError, OverBudget, UnicodeDecodeError):
+        raise FormatError(f"{path}: not a whole {kind} file; make or copy it again") from None
+
+
 def read_fst(path: Path) -> Machine:
     try:
-        return Machine.of(pynini.Fst.read_from_string(path.read_bytes()))
-    except pynini.FstIOError:
-        raise FormatError(f"{path}: not a whole OpenFst binary file; make it again, as with fstcompile") from None
+        return Machine.of(_read_binary(path, pynini.Fst.read, "OpenFst"))
     except Misuse as error:
         raise FormatError(f"{path}: {error}") from None
 
@@ -69,11 +83,7 @@ class Archive(Mapping[str, Machine]):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        path.stat()
-        try:
-            self._fsts = dict(pynini.Far(str(path)))
-        except pynini.FstIOError:
-            raise FormatError(f"{path}: not a whole FAR file; make it again with thraxcompiler") from None
+        self._fsts = _read_binary(path, lambda name: dict(pynini.Far(name)), "FAR")
         carrier = self._fsts.pop(_GENERATED_SYMBOLS, None)
         symbols = carrier.input_symbols() if carrier is not None else None
         # Two names in one bracket are never read as numbers.
@@ -89,6 +99,9 @@ class Archive(Mapping[str, Machine]):
         if self._labels:
             machine.fst.relabel_pairs(self._labels, self._labels)
         return machine
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fsts
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fsts)

@@ -1,7 +1,8 @@
 """Thrax's operators and built-in functions. The evaluator holds their callers to the annotations."""
 
+import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pynini
 
@@ -9,7 +10,7 @@ from wfst_asr.grammar.arcs import Arcs, has
 from wfst_asr.grammar.meaning import character, decode
 from wfst_asr.grammar.thrax.machine import Machine, Misuse, beside, check_size, through
 
-Mode = Literal["byte", "utf8"] | pynini.SymbolTable
+Mode: TypeAlias = Literal["byte", "utf8"] | pynini.SymbolTable
 Sort = Literal["left", "right", "both"]
 
 BUILT_IN: dict[str, Callable[..., Any]] = {}
@@ -41,7 +42,9 @@ def weighted(machine: Machine, weight: str) -> Machine:
     try:
         cost = float(weight)
     except ValueError:
-        raise Misuse(f"the weight {weight!r} is not a number; write it as in <1.5>") from None
+        cost = math.nan
+    if not cost > -math.inf:
+        raise Misuse(f"the weight {weight!r} is not a number; write it as in <1.5>")
     return machine._replace(fst=machine.fst + pynini.accep("", cost))
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,8 @@ class Module(Mapping[str, Machine]):
         self.source, self.project, self.imported = source, project, imported
         self.imports: dict[str, Module] = {}
         self.functions: dict[str, Function] = {}
-        self.built_in = BUILT_IN | {
+        self.built_in: dict[str, Callable[..., Any]] = {
+            **BUILT_IN,
             "LoadFst": self._load_fst,
             "LoadFstFromFar": self._load_from_far,
             "StringFile": self._string_file,

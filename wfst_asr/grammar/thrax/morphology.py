@@ -26,7 +26,8 @@ def _sequence(choices: list[list[str]]) -> Machine:
 
 def _features(machine: Machine) -> dict[str, list[str]]:
     """Return the symbols of each feature of a Feature or Category, in its order."""
-    generated, features = dict(pynini.generated_symbols()), {}
+    generated = dict(pynini.generated_symbols())
+    features: dict[str, list[str]] = {}
     fst = pynini.optimize(machine.fst)
     labels = Arcs.of(fst.topsort()).arcs["ilabel"].tolist() if has(fst, pynini.ACYCLIC | pynini.ACCEPTOR) else []
     for symbol in (generated.get(label, "") for label in labels):
