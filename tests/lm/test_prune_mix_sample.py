@@ -3,7 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from lm.lm_oracle import count_ngrams, entries, history_sums, random_sentences, sentence_cost, word_cost
+from lm.lm_oracle import count_ngrams, entries, history_sums, random_arpa, random_sentences, sentence_cost, word_cost
 
 from wfst_asr.lm.backoff import normalize
 from wfst_asr.lm.corpus import Corpus
@@ -112,3 +112,13 @@ def test_sentences_are_drawn_as_often_as_the_model_says(train, method):
     for words in [(), ("a",), ("b",), ("a", "b"), ("b", "b"), ("b", "a", "b")]:
         expected = 20000 * math.exp(-sentence_cost(entries(model), 3, words))
         assert abs(drawn[words] - expected) <= 4 * math.sqrt(expected)
+
+
+@pytest.mark.filterwarnings("ignore::wfst_asr.errors.InputWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_that_does_not_sum_to_one_can_be_sampled_and_pruned(read, seed):
+    model = read(random_arpa(seed, 5, "ab"))
+    first = Counter(words[0] if words else "</s>" for words in sample(model, 5000, seed=0, max_length=5))
+    odds = np.exp([-word_cost(entries(model), ("<s>", word)) for word in ("a", "b", "</s>")])
+    assert np.allclose([first[word] / 5000 for word in ("a", "b", "</s>")], odds / odds.sum(), atol=0.03)
+    assert np.allclose(history_sums(prune(model, size=12)), 1, atol=1e-3)  # huge back-off weights magnify rounding

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.errors import UnsupportedError
 from wfst_asr.lm._native import lib
 from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids, batches, c, group, renumbering
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 
 MAX_ORDER = 64
+MAX_NGRAMS = 2_000_000_000  # nodes are numbered in 32 bits
 
 
 class Rows(NamedTuple):
@@ -176,8 +178,10 @@ class NGram:
 
         Also return the rows that were left out because the model lacks their context or their word.
         """
-        records, orphans = [np.empty((0, 4), np.int32)], []
+        records, orphans, total = [np.empty((0, 4), np.int32)], [], len(self.word)
         for rows in parts:
+            if (total := total + len(rows.ids)) > MAX_NGRAMS:
+                raise UnsupportedError(f"the model has over {MAX_NGRAMS:,} n-grams; train it with higher --min-counts")
             context = self.find(rows.ids[:, :-1])
             if (lost := (context < 0) | (rows.ids[:, -1] >= len(self.words))).any():
                 orphans.append(rows.take(lost))

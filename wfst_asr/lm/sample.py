@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from wfst_asr.errors import FormatError
-from wfst_asr.lm.arrays import Ids, as_ids, to_probability
+from wfst_asr.lm.arrays import Ids, as_ids, sums, to_probability
+from wfst_asr.lm.backoff import level_masses
 from wfst_asr.lm.ngram import NGram
 
 _AT_ONCE = 1 << 13
@@ -35,6 +36,15 @@ class _Drawer:
         self.before = np.concatenate([[0], np.cumsum(to_probability(model.cost))])  # the sum over all earlier nodes
         if self.before[model.bounds[1]] == self.before[1]:
             raise FormatError("the model gives every word probability zero; train it again")
+        # Not every model sums to one, so each history's total is worked out.
+        self.total = np.ones(len(model.word))
+        self.total[0] = self.before[model.bounds[1]] - self.before[1]
+        for order in range(2, model.order + 1):
+            below = model.level(order - 1)
+            history, size = model.context[model.level(order)] - below.start, below.stop - below.start
+            listed, lower = (sums(history, values, size) for values in level_masses(model, order)[:2])
+            room = np.maximum(self.total[model.suffix[below]] - lower, 0)
+            self.total[below] = listed + to_probability(model.backoff[below]) * room
 
     def draw(self, nodes: Ids) -> Ids:
         """Draw a word after each history: a listed one or, with the rest of the probability, one that is not."""
@@ -43,7 +53,7 @@ class _Drawer:
         listed = self.before[last + 1] - self.before[first]
         points = self.before[first] + listed * self.rng.random(len(nodes))
         words = model.word[np.minimum(np.searchsorted(self.before, points, "right") - 1, last)]
-        pending = np.flatnonzero((nodes > 0) & (self.rng.random(len(nodes)) >= listed))
+        pending = np.flatnonzero((nodes > 0) & (self.total[nodes] * self.rng.random(len(nodes)) >= listed))
         for _ in range(_TRIES):
             if not len(pending):
                 break
