@@ -107,6 +107,7 @@ def test_standard_input_holds_samples_a_file_or_an_archive(monkeypatch, kind):
     ("name", "content", "cause"),
     [
         ("x.wav", b"not sound", "cannot decode"),
+        ("x.ark", b"", "no utterances"),
         ("x.raw", b"\0\0", "--sample-rate"),
         ("x.txt", b"a b c\n", "Kaldi matrix"),
     ],

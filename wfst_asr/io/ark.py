@@ -74,8 +74,9 @@ def _decode(layout: Layout, data: bytes, place: str) -> Matrix | Audio:
 
 def _load(path: str, offset: int, layout: Layout, place: str) -> Source:
     try:
-        with open(path, "rb", buffering=0) as stream:
+        with io.FileIO(path) as stream:
             stream.seek(offset)
-            return _decode(layout, KaldiReader(stream, place).raw(layout.size), place)
+            data = KaldiReader(stream, place).raw(layout.size)
     except OSError as error:
         raise FormatError(cannot_open(place, error)) from error
+    return _decode(layout, data, place)

@@ -102,8 +102,7 @@ class Resampler:
             import soxr
 
             _check_rate(source, "samples")
-            # The steepest filter: a Kaldi front end listens right up to half the sample rate.
-            self._filter = soxr.ResampleStream(source, target, 1, quality="VHQ")
+            self._filter = soxr.ResampleStream(source, target, 1)
 
     def accept(self, samples: Samples) -> Samples:
         return self._filter.resample_chunk(samples) if self._filter else samples

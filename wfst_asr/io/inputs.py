@@ -17,11 +17,10 @@ from wfst_asr.io.ark import read_ark
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath, reading
 from wfst_asr.io.numpy_files import load_npy, read_npz
-from wfst_asr.io.scp import read_scp, read_segments, read_utt2spk, running
+from wfst_asr.io.scp import read_scp, read_segments, running
 from wfst_asr.io.text import compose, read_lines
+from wfst_asr.io.transcripts import read_utt2spk
 from wfst_asr.io.utterance import Utterance, cannot_open
-
-__all__ = ["Utterance", "read_inputs", "read_utt2spk"]
 
 _OPTION = r"(?:t|b|o|no|s|ns|cs|ncs|p|np|bg)"  # Kaldi's hints, none of which changes a reading in order
 _SPECIFIER = re.compile(rf"(?:{_OPTION},)*(ark|scp)(?:,{_OPTION})*:(.*)", re.S)
@@ -53,20 +52,20 @@ def read_inputs(
         else:
             files.append((name, speakers))
     stems = Counter(Path(name).stem for name, _ in files)
-    return _with_speakers(_Reader(stems, sample_rate, allow_commands, encoding), files)
+    return _read_all(_Reader(stems, sample_rate, allow_commands, encoding), files)
 
 
-def _with_speakers(reader: "_Reader", files: list[tuple[str, dict[str, str] | None]]) -> Iterator[Utterance]:
+def _read_all(reader: "_Reader", files: list[tuple[str, dict[str, str] | None]]) -> Iterator[Utterance]:
     unlisted = []
     for name, speakers in files:
         try:
-            if speakers is None:
-                yield from reader.read(name)
-                continue
+            utterance = None
             for utterance in reader.read(name):
-                if utterance.id not in speakers:
+                if speakers is not None and utterance.id not in speakers:
                     unlisted.append(utterance.id)
-                yield utterance._replace(speaker=speakers.get(utterance.id))
+                yield utterance._replace(speaker=speakers.get(utterance.id)) if speakers else utterance
+            if utterance is None:
+                raise FormatError(f"{name}: there are no utterances here; check the step that wrote it")
         except (FormatError, OSError) as error:
             message = cannot_open(name, error) if isinstance(error, OSError) else str(error)
             yield Utterance.unreadable(reader.id(name), name, message)

@@ -19,6 +19,7 @@ BINARY = b"\0B"
 
 _PIECE = 1 << 24  # a size in a header is believed only this far ahead of the data
 _SPACE = re.compile(rb"\s")
+_SHORT_TOKEN = re.compile(rb"\s*([!-~]{1,256})\s")
 _CLOSE = re.compile(rb"\]")
 _PLAIN = {"FM": "<f4", "DM": "<f8", "FV": "<f4", "DV": "<f8"}
 _COMPRESSED = {"CM": "u1", "CM2": "<u2", "CM3": "u1"}
@@ -90,7 +91,10 @@ class KaldiReader:
         return not ahead
 
     def raw(self, size: int) -> bytes:
-        pieces = []
+        data = self.stream.read(size if size < _PIECE else _PIECE)
+        if len(data) == size:
+            return data
+        pieces, size = [data], size - len(data)
         while size > 0:
             pieces.append(self.stream.read(min(size, _PIECE)))
             if not pieces[-1]:
@@ -108,6 +112,9 @@ class KaldiReader:
         return bytes(text), False
 
     def token(self) -> str:
+        if whole := _SHORT_TOKEN.match(self.stream.peek(1)):  # nearly always, and several times as fast
+            self.stream.read(whole.end())
+            return whole[1].decode()
         if self.at_end():
             raise self.truncated()
         token, _ = self._until(_SPACE, MAX_TOKEN_BYTES)

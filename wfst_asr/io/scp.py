@@ -14,7 +14,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io import audio
 from wfst_asr.io.ark import read_entry
 from wfst_asr.io.audio import Audio
-from wfst_asr.io.files import StrPath, reading
+from wfst_asr.io.files import reading
 from wfst_asr.io.kaldi_objects import KaldiReader, reader_of
 from wfst_asr.io.numpy_files import load_npy
 from wfst_asr.io.text import fields, read_lines
@@ -139,15 +139,3 @@ def _segment(parts: list[str]) -> tuple[float, float | None, int | None] | None:
         return None
     valid = len(parts) <= 3 and 0 <= start < 1e9 and (start < end < math.inf or end == -1) and (channel or 0) >= 0
     return (start, None if end == -1 else end, channel) if valid else None
-
-
-def read_utt2spk(path: StrPath, encoding: str = "utf-8") -> dict[str, str]:
-    speakers: dict[str, str] = {}
-    for number, line in read_lines(path, encoding):
-        if not (parts := fields(line)):
-            continue
-        if len(parts) != 2:
-            raise FormatError(f"{path}:{number}: found {len(parts)} fields; write `UTTERANCE SPEAKER` on each line")
-        if speakers.setdefault(*parts) != parts[1]:
-            raise FormatError(f"{path}:{number}: {parts[0]!r} already has another speaker; keep one of its lines")
-    return speakers
