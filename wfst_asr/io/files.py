@@ -54,12 +54,19 @@ def replacing(path: StrPath) -> Iterator[Path]:
     if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
         yield Path(path)
         return
+    check_folder(path)
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FormatError(f"{path}: the folder {target.parent} does not exist; create it or choose another path")
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.part")
     try:
         yield draft
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_folder(path: StrPath) -> None:
+    """Refuse an output whose folder is missing, before any long work is done for it."""
+    if not (folder := Path(path).resolve().parent).is_dir():
+        raise FormatError(f"{path}: the folder {folder} does not exist; create it or choose another path")

@@ -1,5 +1,6 @@
 """Reads the lists of `--bias`, `--slot` and `--words`: one entry a line, with its details after tabs."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
@@ -11,6 +12,7 @@ from wfst_asr.io.text import compose, fields, read_lines
 from wfst_asr.io.transcripts import by_id, is_record, parse_json, parse_record
 
 MAX_ENTRY_LENGTH = 1000
+CARRIER = "->"  # in a bias entry, ends the words that must come first and earn nothing
 MAX_WEIGHT = 1e30
 
 _WEIGHT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -122,6 +124,50 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
 
 def _is_weight(value: Any) -> bool:
     return isinstance(value, Real) and value < MAX_WEIGHT and not value <= -MAX_WEIGHT
+
+
+def list_entries(items: Any, source: str) -> list[Entry]:
+    """Return what `as_entries` takes, or a `Path` to a list, as entries. In a mapping, a list's key is its carrier."""
+    if isinstance(items, os.PathLike):
+        return read_list(items)
+    if not isinstance(items, Mapping):
+        return as_entries(items, source)
+    entries = []
+    for key, value in items.items():
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            entries += as_entries([(f"{key} {CARRIER} {e.text}", e.weight) for e in as_entries(value, source)], source)
+        else:
+            entries += as_entries([(key, value)], source)
+    return entries
+
+
+def word_entries(words: Any, encoding: str = "utf-8") -> list[Entry]:
+    """Return as entries a `Path` to a file of words, some words, or a mapping from each word to its details.
+
+    The details are None, how it sounds, a mapping with any of `sounds`, `like` and `weight`, or a list of those.
+    """
+    if isinstance(words, os.PathLike):
+        return read_words(words, encoding)
+    if not isinstance(words, Mapping):
+        return [] if words is None else as_entries(words, "words")
+    entries = []
+    for word, details in words.items():
+        for detail in details if isinstance(details, list | tuple) and details else [details or None]:
+            found = dict(detail) if isinstance(detail, Mapping) else {_detail_kind(detail): detail}
+            [entry] = as_entries([(word, found.pop("weight", None))], "words")
+            texts = {kind: text for kind, text in found.items() if text is not None}
+            if not all(kind in ("sounds", "like") and isinstance(text, str) for kind, text in texts.items()):
+                raise FormatError(f"words: {word!r} has {detail!r:.60}; give how it sounds, or sounds, like and weight")
+            clean = {kind: as_entries(text, "words")[0].text for kind, text in texts.items()}
+            like = clean.get("like")
+            entries.append(entry._replace(sounds=clean.get("sounds"), like=like and like.removeprefix("like ")))
+    return entries
+
+
+def _detail_kind(detail: Any) -> str:
+    if isinstance(detail, Real):
+        return "weight"
+    return "like" if isinstance(detail, str) and detail.startswith("like ") and detail.count(" ") == 1 else "sounds"
 
 
 def _rows(path: StrPath, encoding: str) -> list[tuple[int, str]]:

@@ -1,7 +1,6 @@
 """Adds words to a lexicon file, and joins lexicons."""
 
 import logging
-import os
 import re
 import warnings
 from collections import Counter
@@ -43,13 +42,10 @@ def add_words(path: StrPath, entries: Iterable[Entry], output: StrPath, encoding
         letters = error.object[error.start : error.end]
         raise FormatError(f"{path}: {encoding} cannot hold {letters!r}; save the lexicon as UTF-8 first") from error
     if added or output != path:
-        mode = os.stat(path).st_mode
         with writing(output) as stream:
             stream.write(content)
             if _bytes(path) != original:
                 raise FormatError(f"{path}: it changed while words were being added, so none was; add them again")
-        if output == path:
-            os.chmod(path, mode)
     return added
 
 

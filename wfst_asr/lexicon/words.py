@@ -1,7 +1,7 @@
 """A table of strings that can be searched where it lies in a mapped file."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Self
 from zlib import crc32
@@ -85,5 +85,17 @@ class WordTable:
                 found = index
         return found
 
-    def find_all(self, words: Iterable[str]) -> Ints:
-        return np.fromiter(map(self.find, words), np.int32)
+    def find_all(self, words: Sequence[str]) -> Ints:
+        """Do as `find` does, which is called only where a word's hash has several words or another one."""
+        hashes, ids = self._arrays[2:]
+        folded = list(map(fold, words))
+        keys = np.fromiter(map(_hash, folded), np.uint32, len(folded))
+        first = hashes.searchsorted(keys)
+        counts = hashes.searchsorted(keys, "right") - first
+        found = np.full(len(folded), -1, np.int32)
+        hits = counts.nonzero()[0]
+        found[hits] = [
+            index if count == 1 and fold(self[index]) == folded[i] else self.find(words[i])
+            for i, index, count in zip(hits.tolist(), ids[first[hits]].tolist(), counts[hits].tolist(), strict=True)
+        ]
+        return found

@@ -1,0 +1,67 @@
+"""Steps from a graph of words to cells that need no pynini, and so can run while decoding.
+
+In a graph of words, an arc's label is a word's number, or EPSILON, CALL or FINAL.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wfst_asr.graph._native import ffi, lib
+from wfst_asr.graph.cells import ARC, CALL, WORD, ArcList, Cells, make_arcs, pack
+from wfst_asr.graph.sounds import Variants
+from wfst_asr.graph.topology import Topology
+from wfst_asr.lexicon import ragged
+from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.native import pointer
+
+
+class Packed(NamedTuple):
+    cells: Cells
+    start: int
+    returns: Ints  # by site and context: the state that a subgraph returns to, or -1
+
+
+def plant(
+    n_roots: int, roots: Ints, labels: Ints, offsets: Ints, costs: ArrayLike, ends: Cells, gap: int, topology: Topology
+) -> ArcList:
+    """Return prefix trees in which row i of `labels` leads from the state `roots[i]` to the arc `ends[i]`."""
+    most = 3 * len(labels) + 2 * len(roots)
+    sources, arcs, n_states = np.empty(most, np.int32), np.empty(most, ARC), ffi.new("int32_t *", n_roots)
+    arrays = [pointer(ffi, array) for array in (labels, offsets, roots, np.asarray(costs, np.float32))]
+    rules = (gap, topology.separator, topology.pause, topology.pause_cost)
+    entries = ffi.new("Entries *", (len(roots), *arrays, pointer(ffi, ends, "Arc"), *rules))
+    size = lib.plant_trees(entries, n_states, pointer(ffi, sources), pointer(ffi, arcs, "Arc"))
+    if size < 0:
+        raise MemoryError
+    return ArcList(n_states[0], 0, sources[:size], arcs[:size])
+
+
+def pause_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:
+    """Return the sources and the arcs that let each state of a graph of words wait."""
+    states = np.arange(n_states if topology.pause >= 0 else 0, dtype=np.int32)
+    return states, make_arcs(len(states), topology.pause, topology.pause_cost, states)
+
+
+def grow_words(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:
+    """Return L∘G as a tree for each state of G. Unlike the compiler's, the trees share no tails."""
+    spoken = words.only(words.arcs["label"] >= 0)
+    n_variants = np.bincount(variants.owners, minlength=spoken.arcs["label"].max(initial=0) + 1)
+    rows, by_arc = ragged.take(np.arange(len(variants.owners)), ragged.offsets_from(n_variants), spoken.arcs["label"])
+    _, _, roots, arcs = spoken.only(np.repeat(np.arange(len(spoken.arcs)), np.diff(by_arc)))
+    costs = arcs["cost"] + variants.costs[rows] + topology.word_cost
+    ends = make_arcs(len(arcs), WORD, 0, arcs["target"], arcs["label"])
+    trees = plant(
+        words.n_states, roots, *ragged.take(variants.labels, variants.offsets, rows), costs, ends, gap, topology
+    )
+    _, _, sources, others = words.only(words.arcs["label"] < 0)
+    return trees.plus(sources, others).plus(*pause_loops(words.n_states, topology))._replace(start=words.start)
+
+
+def assemble(graph: ArcList, topology: Topology) -> Packed:
+    """Apply H to L∘G, and pack it. The states that CALL arcs return to become the sites; their targets are changed."""
+    calls = graph.arcs["label"] == CALL
+    sites, graph.arcs["target"][calls] = np.unique(graph.arcs["target"][calls], return_inverse=True)
+    cells, places = topology.apply(*pack(graph, np.r_[graph.start, sites]), n_starts=1)
+    return Packed(cells, int(places[0, 0]), places[1:])

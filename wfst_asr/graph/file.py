@@ -1,0 +1,81 @@
+"""The graph file: named arrays that are mapped where they lie, so that processes share one copy.
+
+It holds the magic line, the format's version, the header's length and a checksum of all that follows; then a JSON
+header; then the arrays, little-endian, each at a multiple of 64 bytes.
+"""
+
+import json
+import math
+import mmap
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import StrPath, replacing
+
+VERSION = 1
+
+Groups = Mapping[str, Mapping[str, NDArray[Any]]]
+
+_MAGIC = b"wfst-asr graph\n\0"
+_OPENFST = struct.pack("<i", 2125659606)
+_PREAMBLE = struct.Struct("<16sIIQ")
+_CACHE_LINE = 64
+
+
+def write(path: StrPath, settings: dict[str, Any], groups: Groups) -> None:
+    layout: dict[str, dict[str, Any]] = {}
+    blocks: list[Any] = []
+    size = 0
+    for group, arrays in groups.items():
+        for name, array in arrays.items():
+            layout.setdefault(group, {})[name] = [dtype_to_descr(array.dtype), array.shape, size]
+            blocks += [np.ascontiguousarray(array).reshape(-1).view(np.uint8), bytes(-array.nbytes % _CACHE_LINE)]
+            size += array.nbytes + len(blocks[-1])
+    header = json.dumps({"settings": settings, "arrays": layout}).encode()
+    header += b" " * (-(_PREAMBLE.size + len(header)) % _CACHE_LINE)
+    checksum = xxhash.xxh3_64()
+    for block in (header, *blocks):
+        checksum.update(block)
+    with replacing(path) as draft, open(draft, "wb") as stream:
+        stream.writelines([_PREAMBLE.pack(_MAGIC, VERSION, len(header), checksum.intdigest()), header, *blocks])
+
+
+def read(path: StrPath) -> tuple[dict[str, Any], Groups]:
+    with open(path, "rb") as stream:
+        preamble = stream.read(_PREAMBLE.size)
+        if preamble.startswith(_OPENFST):
+            raise FormatError(f"{path}: this is an OpenFst file; turn it into a graph with `wfst-asr import`")
+        if len(preamble) < _PREAMBLE.size or not preamble.startswith(_MAGIC):
+            raise FormatError(f"{path}: this is not a graph; give the file that `wfst-asr compile` wrote")
+        content = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))[_PREAMBLE.size :]
+    _, version, header_size, checksum = _PREAMBLE.unpack(preamble)
+    if version != VERSION:
+        raise FormatError(f"{path}: the graph has format {version}, and this release reads {VERSION}; upgrade wfst-asr")
+    if xxhash.xxh3_64_intdigest(content) != checksum:
+        raise damaged(path, "its checksum is wrong")
+    try:
+        header, data = json.loads(bytes(content[:header_size])), content[header_size:]
+        groups = {
+            group: {name: _array(data, *layout) for name, layout in arrays.items()}
+            for group, arrays in header["arrays"].items()
+        }
+        return header["settings"], groups
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
+        raise damaged(path, "its header is wrong") from error
+
+
+def damaged(path: StrPath, cause: str) -> FormatError:
+    return FormatError(f"{path}: the graph is damaged or cut short ({cause}); copy or compile it again")
+
+
+def _array(data: memoryview, description: Any, shape: list[int], offset: int) -> NDArray[Any]:
+    if offset % _CACHE_LINE or min(shape, default=0) < 0:
+        raise ValueError("an array is out of place")
+    return np.frombuffer(data, descr_to_dtype(description), math.prod(shape), offset).reshape(shape)

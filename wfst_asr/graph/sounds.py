@@ -1,0 +1,159 @@
+"""L: the labels in which words are said. A graph spells them in its tokens' letters, or finds them in its lexicon."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from heapq import nsmallest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.errors import FormatError
+from wfst_asr.io.lists import Entry
+from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, ragged
+from wfst_asr.lexicon.pronouncer import MAX_COMBINATIONS, Pronouncer
+from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.lexicon.words import fold
+
+Variant = tuple[float, tuple[int, ...]]  # cost and labels
+Given = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds
+
+
+class Variants(NamedTuple):
+    """The ways to say some phrases: row i of `labels` is a way to say phrase `owners[i]`. Owners ascend."""
+
+    owners: Ints
+    labels: Ints
+    offsets: Ints
+    costs: NDArray[np.float32]
+    failures: dict[int, str]  # why a phrase has none
+    guessed: list[str]
+
+
+class Sounds(ABC):
+    gap: int  # the label between the words of a phrase
+
+    @abstractmethod
+    def unit_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
+        """Return the ways to say one word, or raise. A guess is added to `guessed`; if that is None, none is made."""
+
+    def variants(self, phrases: Sequence[str], given: Given, guess: bool = True) -> Variants:
+        """Return the ways to say each phrase, those of the words in `given` among them."""
+        guessed: list[str] = []
+        words: dict[str, list[Variant]] = {}
+
+        def say(word: str) -> list[Variant]:
+            if word not in words:
+                entries = given.get(fold(word)) or [Entry(word, source="")]
+                ways = (way for entry in entries for way in self._say(entry, guessed if guess else None))
+                words[word] = sorted({labels: (cost, labels) for cost, labels in sorted(ways, reverse=True)}.values())
+            return words[word]
+
+        found, failures = [], {}
+        for owner, phrase in enumerate(phrases):
+            try:
+                first, *others = [phrase] if fold(phrase) in given or self._is_word(phrase) else phrase.split(" ")
+                ways = say(first)
+                for word in others:
+                    joined = ((c + d, (*head, self.gap, *tail)) for c, head in ways for d, tail in say(word))
+                    ways = nsmallest(2 * MAX_COMBINATIONS, joined)
+                found += [(owner, *way) for way in ways]
+            except FormatError as error:
+                failures[owner] = str(error).removeprefix(": ")
+        owners, costs, rows = zip(*found, strict=True) if found else ((), (), ())
+        labels, offsets = ragged.flatten(rows)
+        return Variants(np.array(owners, np.int32), labels, offsets, np.array(costs, np.float32), failures, guessed)
+
+    def _is_word(self, phrase: str) -> bool:
+        return False
+
+
+class Spelled(Sounds):
+    gap = 0
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+
+    def unit_names(self) -> list[str]:
+        return self.tokens.names
+
+    def variants(self, phrases: Sequence[str], given: Given, guess: bool = True) -> Variants:
+        """Spell all phrases at once, and redo the few that have a given word or a part with no letters."""
+        letters, offsets, failures = self.tokens.spell_all(phrases)
+        redo = set(failures)
+        if given:
+            redo |= {
+                i for i, p in enumerate(map(fold, phrases)) if p in given or not given.keys().isdisjoint(p.split())
+            }
+        owners, costs = np.arange(len(phrases), dtype=np.int32), np.zeros(len(phrases), np.float32)
+        if not redo:
+            return Variants(owners, letters, offsets, costs, {}, [])
+        again = sorted(redo)
+        slow = super().variants([phrases[i] for i in again], given, guess)
+        owners[again] = -1
+        owners = np.r_[owners, np.array(again, np.int32)[slow.owners]]
+        rows = np.argsort(owners, kind="stable")[len(again) :]
+        labels, offsets = ragged.take(np.r_[letters, slow.labels], np.r_[offsets, offsets[-1] + slow.offsets[1:]], rows)
+        failures = {again[i]: why for i, why in slow.failures.items()}
+        return Variants(owners[rows], labels, offsets, np.r_[costs, slow.costs][rows], failures, [])
+
+    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
+        return [(0.0, tuple(self.tokens.spell(entry.sounds or entry.text)))]
+
+
+class Spoken(Sounds):
+    """Words by a lexicon of phones, or of a CTC model's tokens. A `separator` that ends an entry is left off."""
+
+    gap = -1
+
+    def __init__(self, lexicon: Lexicon, phones: PhoneSet, letter_to_sound: LetterToSound, separator: int = -1) -> None:
+        self.lexicon, self.phones, self.letter_to_sound, self.separator = lexicon, phones, letter_to_sound, separator
+        self._pronouncer = Pronouncer(lexicon, phones, lambda: letter_to_sound)
+
+    def unit_names(self) -> list[str]:
+        return self.phones.names
+
+    def _is_word(self, phrase: str) -> bool:
+        return " " in phrase and phrase in self.lexicon
+
+    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
+        found = [] if entry.sounds else self.lexicon.lookup(entry.text)
+        if not found:
+            if guessed is None and not entry.line and not entry.source:
+                raise FormatError(f"{entry.text!r} is not in the lexicon")
+            found, guesses = self._pronouncer.pronounce(entry)
+            (guessed if guessed is not None else []).extend(guesses)
+        ways = []
+        for way in found:
+            labels = self.phones.encode(way.phones, entry.text, entry.place)
+            if len(labels) > 1 and labels[-1] == self.separator:
+                labels.pop()
+            ways.append((-math.log(max(way.probability, 1e-30)), tuple(labels)))
+        return ways
+
+
+def by_word(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    given: dict[str, list[Entry]] = {}
+    for entry in entries:
+        given.setdefault(fold(entry.text), []).append(entry)
+    return given
+
+
+def sounds_parts(sounds: Sounds) -> tuple[dict[str, Any], dict[str, dict[str, NDArray[Any]]]]:
+    """Return the settings and the groups of arrays that `sounds_from_parts` takes."""
+    if isinstance(sounds, Spelled):
+        return {"tokens": sounds.tokens.settings()}, {}
+    assert isinstance(sounds, Spoken)
+    settings = {"phones": sounds.phones.names, "separator": sounds.separator}
+    return settings, {"lexicon": sounds.lexicon.to_arrays(), "letter_to_sound": sounds.letter_to_sound.to_arrays()}
+
+
+def sounds_from_parts(settings: dict[str, Any], groups: Mapping[str, Mapping[str, NDArray[Any]]]) -> Sounds:
+    if "tokens" in settings:
+        return Spelled(Tokens(**settings["tokens"]))
+    lexicon, guesser = Lexicon.from_arrays(groups["lexicon"]), LetterToSound.from_arrays(groups["letter_to_sound"])
+    return Spoken(lexicon, PhoneSet(settings["phones"], silence=""), guesser, settings["separator"])

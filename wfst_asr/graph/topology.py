@@ -1,0 +1,140 @@
+"""H: how a graph's letters or phones are heard as score columns."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.graph._native import ffi, lib
+from wfst_asr.graph.cells import ARC, Cells
+from wfst_asr.lexicon import stored
+from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.native import pointer
+
+MAX_COLUMNS = 65_534
+SILENT, IMPOSSIBLE = lib.SILENT, lib.IMPOSSIBLE
+HMM_STATE = np.dtype([(name, "f4" if name == "loop" else "i4") for name, _ in ffi.typeof("HmmState").fields])
+HMM_MOVE = np.dtype([("target", "i4"), ("cost", "f4")])
+
+_STATES_BETWEEN_SIGNALS = 200_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Topology:
+    """By itself, that of an imported graph, whose arcs already read columns.
+
+    A label is what the lexicon is written in: a letter or a phone. A unit is what a path's times are kept for: a CTC
+    column or a phone.
+    """
+
+    n_columns: int
+    n_labels: int = 0
+    is_pause: NDArray[np.uint8]  # by unit: whether it belongs to no word
+    delay: int = 0  # how many of a word's units come after the arc that names it
+    separator: int = -1  # the label that must end each word
+    pause: int = -1  # the label that may repeat between words
+    pause_cost: float = 0.0
+    word_cost: float = 0.0  # of not pausing once more
+
+    @property
+    def n_contexts(self) -> int:
+        return 1
+
+    def apply(self, cells: Cells, entrances: Ints, n_starts: int = 0) -> tuple[Cells, Ints]:
+        """Return the searchable form of a graph of labels, and where each entrance is in it, by context, or -1.
+
+        The first `n_starts` entrances are used only at the start of an utterance; the others, between words.
+        """
+        return cells, entrances[:, None]
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """Return the settings and the arrays that `from_parts` takes."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in values.items() if name not in arrays}, arrays
+
+    @classmethod
+    def from_parts(cls, settings: dict[str, Any], arrays: stored.Arrays) -> Self:
+        topology = cls(**settings, **arrays)
+        topology._check(arrays)
+        return topology
+
+    def _check(self, arrays: stored.Arrays) -> None:
+        stored.vector(arrays, "is_pause", np.uint8)
+        stored.check(0 < self.n_columns <= MAX_COLUMNS and 0 <= self.delay <= 1, "topology")
+        stored.check(-1 <= self.separator < self.n_labels and -1 <= self.pause < self.n_labels, "topology")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ctc(Topology):
+    """The search applies CTC's rule itself. It needs each column's letters; one more holds the separator."""
+
+    blank: int
+    letters: Ints
+    letter_offsets: Ints
+
+    def _check(self, arrays: stored.Arrays) -> None:
+        super()._check(arrays)
+        stored.indices(arrays, "letters", np.int32, self.n_labels)
+        stored.offsets(arrays, "letter_offsets", len(self.letters), self.n_columns + 1, empty_rows=True)
+        stored.check(0 <= self.blank < self.n_columns == len(self.is_pause) - 1, "topology")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hmm(Topology):
+    """H∘C as tables, which native/api.h describes. Context 0 is the start of the utterance."""
+
+    states: NDArray[Any]
+    moves: NDArray[Any]
+    entries: Ints
+    contexts: Ints
+    boundaries: Ints  # the contexts that can stand between words
+
+    @property
+    def n_contexts(self) -> int:
+        return len(self.entries)
+
+    def apply(self, cells: Cells, entrances: Ints, n_starts: int = 0) -> tuple[Cells, Ints]:
+        hmms = {
+            "states": pointer(ffi, self.states, "HmmState"),
+            "moves": pointer(ffi, self.moves, "HmmMove"),
+            "entries": pointer(ffi, self.entries),
+            "contexts": pointer(ffi, self.contexts),
+            "n_phones": self.n_labels,
+        }
+        expansion = ffi.gc(lib.expansion_new(ffi.new("Hmms *", hmms), pointer(ffi, cells, "Cell")), lib.expansion_free)
+        if not expansion:
+            raise MemoryError
+        wanted = np.zeros((len(entrances), self.n_contexts), bool)
+        wanted[:, 0] = wanted[n_starts:, self.boundaries] = True
+        rows, contexts = (np.ascontiguousarray(index, np.int32) for index in wanted.nonzero())
+        states, nodes = entrances[rows], np.empty_like(rows)
+        lib.expansion_seed(expansion, len(rows), pointer(ffi, states), pointer(ffi, contexts), pointer(ffi, nodes))
+        while status := lib.expansion_run(expansion, _STATES_BETWEEN_SIGNALS):
+            if status < 0:
+                raise MemoryError
+        size = ffi.new("int32_t *")
+        expanded = ffi.gc(lib.expansion_finish(expansion, len(nodes), pointer(ffi, nodes), size), lib.cells_free)
+        places = np.full(wanted.shape, -1, np.int32)
+        places[wanted] = nodes
+        return np.frombuffer(ffi.buffer(expanded, size[0] * ARC.itemsize), ARC), places
+
+    def _check(self, arrays: stored.Arrays) -> None:
+        super()._check(arrays)
+        states, moves = stored.vector(arrays, "states", HMM_STATE), stored.vector(arrays, "moves", HMM_MOVE)
+        stored.indices(arrays, "boundaries", np.int32, self.n_contexts)
+        stored.check(self.entries.shape == self.contexts.shape == (self.n_contexts, len(self.is_pause)), "entries")
+        stored.check(self.entries.dtype == self.contexts.dtype == np.int32 and self.entries.size, "entries")
+        ranges = [
+            (self.entries, IMPOSSIBLE, len(states)),
+            (self.contexts, 0, self.n_contexts),
+            (moves["target"], -1, len(states)),
+            (states["phone"], 0, self.n_labels),
+            (states["column"], 0, self.n_columns),
+            (states["loop_column"], 0, self.n_columns),
+            (states["n_moves"], 0, len(moves) + 1),
+            (states["first_move"], 0, len(moves) + 1 - states["n_moves"]),
+        ]
+        stored.check(all(((low <= values) & (values < high)).all() for values, low, high in ranges), "states")
+        stored.check(self.n_labels == len(self.is_pause), "is_pause")
