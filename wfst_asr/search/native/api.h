@@ -1,0 +1,105 @@
+/* The token-passing beam Viterbi search. Costs are in nats. A Search serves one thread; all that it reads may be shared. */
+#pragma once
+#include <stdbool.h>
+
+#include "graph/native/cells.h"
+#include "lm/native/automaton.h"
+
+/* A graph, with what the search needs to know of its topology. */
+typedef struct {
+    const Cell *cells;
+    int32_t start, n_columns;
+    const int32_t *returns; /* by site and context: the state that a subgraph returns to, or -1 */
+    int32_t n_contexts;
+    const LmAutomaton *lm; /* applied at word ends; NULL if the graph holds all of its language model */
+
+    const uint8_t *is_pause; /* by unit: whether it belongs to no word */
+    int32_t delay;           /* how many of a word's units come after its mark */
+
+    /* CTC only. The letters of column c start at letters[letter_offsets[c]]; one more column holds the separator. */
+    int32_t blank; /* -1 in an HMM graph */
+    int32_t separator;
+    const int32_t *letters, *letter_offsets;
+    const LmAutomaton *spelling; /* over letters: scores words that the graph lacks */
+    int32_t unknown_word;
+} Network;
+
+typedef struct {
+    float beam, label_beam, lattice_beam;
+    int32_t max_active;
+    float lm_weight, word_bonus, blank_penalty;
+    int32_t spelling_call; /* the subgraph number under which words are spelled out, or -1 */
+    float unknown_cost;    /* paid at the end of such a word */
+    float unknown_ahead;   /* charged at its start, and given back at its end */
+} Options;
+
+/* A graph made at run time. entries[context] is where a CALL of its number enters it, or -1. */
+typedef struct {
+    int32_t number, n_cells;
+    const Cell *cells;
+    const int32_t *entries;
+    float credit; /* the most that its costs promise before a word has earned it */
+} Subgraph;
+
+/* Finds phrases in the words of a hypothesis. phrases_new takes n phrases as rows of word numbers. A phrase earns
+ * shares[i] for its word i as it goes, and keeps them only if it ends. NULL means that memory ran out. */
+typedef struct Phrases Phrases;
+Phrases *phrases_new(int32_t n, const int32_t *words, const int32_t *offsets, const float *shares);
+void phrases_free(Phrases *phrases);
+
+/* Return the bonus for `word` in `*state`, which starts at 0, and move on. Word -1 matches nothing, as at the end. */
+float phrases_advance(const Phrases *phrases, int32_t *state, int32_t word);
+
+typedef struct {
+    int32_t n_subgraphs;
+    const Subgraph *subgraphs;
+    const Phrases *phrases;  /* or NULL */
+    const Cell *suppressed;  /* or NULL: a tree of words that must not escape their penalty by being spelled out */
+} Request;
+
+/* An arc of the lattice, and the node at its end. Nodes are in topological order from record 0. A record marked JOIN
+ * is followed by a second, dearer arc into the same node. */
+typedef struct {
+    int32_t previous, mark, frame;
+    float graph; /* the part of this arc's cost that is not acoustic */
+    double cost; /* of the path so far, with each frame's best score counted as zero */
+} Record;
+
+/* A word of a path, or the part of a phrase before a GAP. Its units are among the records first to last - 1. */
+typedef struct {
+    int32_t word, first, last, start, end;
+    float acoustic, graph;
+} Span;
+
+/* Split a path into spans, at most one a record, and return their number. */
+int32_t split_words(const Network *network, const Record *path, int32_t n, Span *spans);
+
+/* It stays valid until the next call on its search. */
+typedef struct {
+    const Record *lattice, *path;
+    const Span *spans;
+    const int32_t *words; /* of the spans */
+    int32_t n_lattice, n_path, n_spans;
+    int32_t n_stable;     /* spans that no later frame can change */
+    int32_t highest_word; /* INT32_MAX if a span is a GAP or was spelled out */
+    int32_t frames;
+    bool complete; /* the path ends in a final state */
+    double cost;
+} Outcome;
+
+enum { OK, ENDPOINT, PAUSED, NOT_A_NUMBER, PROBABILITIES, NO_MEMORY, EPSILON_CYCLE };
+
+typedef struct Search Search;
+Search *search_new(const Network *network, const Options *options);
+void search_free(Search *search);
+
+/* Start an utterance. `request`, which may be NULL, must outlive it. */
+void search_begin(Search *search, const Request *request);
+
+/* Search rows of float32 scores, or float16 if `half`, from `*frame` up to `end`, and move `*frame` on. It stops at a
+ * bad row; with ENDPOINT after `pause` frames of silence, unless that is 0; and with PAUSED now and then, for signals. */
+int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause);
+
+/* The best path so far; and the best of all, which ends the utterance. NULL means that memory ran out. */
+const Outcome *search_partial(Search *search);
+const Outcome *search_finish(Search *search);

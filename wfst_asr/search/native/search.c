@@ -1,0 +1,199 @@
+/* The loop over frames, and its pruning. */
+#include <string.h>
+
+#include "search/native/tokens.h"
+
+enum { SLOTS_PER_TOKEN = 4, BINS = 128, WORK_BETWEEN_SIGNALS = 1 << 23 };
+
+bool grow_tokens(Search *search) {
+    Tokens *next = &search->next;
+    int64_t room = next->room;
+    if (!reserve(&next->at, &room, room + 1, sizeof *next->at))
+        return search->status = NO_MEMORY, false;
+    if ((uint64_t)room * SLOTS_PER_TOKEN > UINT64_MAX >> search->shift) {
+        int shift = search->shift;
+        while ((uint64_t)room * SLOTS_PER_TOKEN > UINT64_MAX >> shift)
+            shift--;
+        uint32_t *table = shift >= 32 ? calloc((size_t)1 << (64 - shift), sizeof *table) : NULL;
+        if (!table)
+            return search->status = NO_MEMORY, false;
+        free(search->table);
+        search->table = table, search->shift = shift;
+        for (int32_t i = 0; i < next->n; i++) {
+            uint32_t slot = home_of(search, next->at + i);
+            while (table[slot])
+                slot = slot_after(search, slot);
+            table[slot] = search->serial + (uint32_t)i;
+        }
+    }
+    next->room = room;
+    return true;
+}
+
+/* Measure the beam from this token, unless it has no future. A bonus that it has not yet earned is left out, lest the
+ * hypotheses that must take over when a bias word fails be pruned for it. */
+void tighten(Search *search, int32_t index) {
+    const Token *token = search->next.at + index;
+    float cutoff = token->cost + search->beam;
+    for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
+        const Subgraph *subgraph = search->request.subgraphs + i;
+        if ((uintptr_t)token->state - (uintptr_t)subgraph->cells < (size_t)subgraph->n_cells * sizeof(Cell))
+            cutoff += subgraph->credit;
+    }
+    if (cutoff < search->cutoff && settles(token->state))
+        search->cutoff = cutoff, search->next_best = index;
+}
+
+static void open_frame(Search *search) {
+    if (RARELY(search->serial > INT32_MAX)) {
+        memset(search->table, 0, ((size_t)1 << (64 - search->shift)) * sizeof *search->table);
+        search->serial = 1;
+    }
+    search->next.n = 0, search->cutoff = INFINITY, search->next_best = -1;
+}
+
+/* Return the cost below which about `max_active` tokens lie. */
+static float crowded_limit(const Search *search, float best) {
+    int32_t counts[BINS] = {0}, bin = 0;
+    float width = 0;
+    for (int32_t i = 0; i < search->current.n; i++)
+        if (search->current.at[i].cost < search->limit && search->current.at[i].cost - best > width)
+            width = search->current.at[i].cost - best;
+    for (int32_t i = 0; i < search->current.n; i++) {
+        float position = (search->current.at[i].cost - best) / width * (BINS - 1);
+        if (!(position > BINS - 1))
+            counts[position > 0 ? (int32_t)position : 0]++;
+    }
+    for (int32_t kept = 0; bin < BINS && (kept += counts[bin]) <= search->options.max_active;)
+        bin++;
+    return bin == BINS || width == 0 ? search->limit : best + width * (float)(bin ? bin : 1) / (BINS - 1);
+}
+
+/* Make the next frame current, with its best token first: that one sets a tight cutoff for the others. */
+static void close_frame(Search *search) {
+    Tokens spare = search->current;
+    search->serial += (uint32_t)search->next.n;
+    search->current = search->next, search->next = spare;
+    Token *tokens = search->current.at, best = tokens[search->next_best];
+    tokens[search->next_best] = tokens[0], tokens[0] = best;
+    search->limit = search->cutoff, search->beam = search->options.beam;
+    if (RARELY(search->current.n > search->options.max_active)) {
+        search->limit = crowded_limit(search, best.cost);
+        search->beam = fminf(search->beam, 1.05f * (search->limit - best.cost));
+    }
+    if (RARELY(fabsf(best.cost) > 256)) { /* keep the floats small, and so exact */
+        for (int32_t i = 0; i < search->current.n; i++)
+            tokens[i].cost -= best.cost;
+        search->base += best.cost, search->limit -= best.cost;
+    }
+}
+
+static void step(Search *search, const float *row, float top) {
+    open_frame(search);
+    if (search->network.blank >= 0)
+        ctc_step(search);
+    else
+        hmm_step(search, row, top);
+    if (search->next_best >= 0 || search->next.n) {
+        search->next_best = search->next_best < 0 ? 0 : search->next_best;
+        close_frame(search);
+    } else {
+        search->stuck = true;
+    }
+    if (RARELY(search->n_records > search->collect_at))
+        collect_records(search);
+}
+
+int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause) {
+    const int32_t n_columns = search->network.n_columns;
+    const size_t row_size = (size_t)n_columns * (half ? sizeof(uint16_t) : sizeof(float));
+    for (int64_t work = 0; *frame < end && search->status == OK; work += search->current.n + n_columns / 16 + 1) {
+        if (work > WORK_BETWEEN_SIGNALS)
+            return PAUSED;
+        float top;
+        const float *row = read_row(search, (const char *)scores + (size_t)*frame * row_size, half, &top);
+        if (RARELY(!search->frame && search->status == OK && are_probabilities(row, n_columns)))
+            search->status = PROBABILITIES;
+        if (search->status != OK)
+            break;
+        bool only_blank = false;
+        if (search->network.blank >= 0) {
+            list_labels(search, row, top);
+            only_blank = search->n_labels == 1;
+            work += (int64_t)search->current.n * search->n_labels;
+        }
+        if (only_blank && search->resting)
+            search->base += search->labels->cost;
+        else
+            step(search, row, top);
+        search->resting = only_blank, search->floor -= top;
+        search->frame++, ++*frame;
+        if (pause && at_endpoint(search, pause))
+            return ENDPOINT;
+    }
+    return search->status;
+}
+
+void search_begin(Search *search, const Request *request) {
+    const Network *network = &search->network;
+    search->request = request ? *request : (Request){0};
+    search->status = OK, search->frame = search->n_records = search->collect_at = 0;
+    search->base = search->floor = 0;
+    search->resting = search->stuck = false;
+    search->beam = search->options.beam;
+    Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
+    record(search, &token, NO_MARK);
+    search->collect_at = 1 << 15;
+    open_frame(search);
+    (network->blank >= 0 ? ctc_start : hmm_start)(search, token);
+    if (search->next_best < 0) /* the graph accepts nothing */
+        search->next.at[0] = token, search->next.n += !search->next.n, search->next_best = 0;
+    close_frame(search);
+}
+
+const Outcome *search_partial(Search *search) { return report_partial(search); }
+
+const Outcome *search_finish(Search *search) {
+    const Network *network = &search->network;
+    if (network->blank >= 0 && network->separator >= 0) { /* the end of the utterance ends its last word */
+        search->labels[0] = (Label){network->n_columns, 0}, search->labels[1] = (Label){network->blank, 0};
+        search->n_labels = 2, search->beam = INFINITY;
+        step(search, NULL, 0);
+    }
+    Token best = search->current.at[0];
+    bool complete = false;
+    for (int32_t i = 0; i < search->current.n; i++) {
+        Token token = search->current.at[i];
+        if (!end_utterance(search, &token))
+            continue;
+        if (!complete || token.cost < best.cost) {
+            Token loser = best;
+            best = token, token = loser;
+        }
+        if (complete && token.history != best.history && token.cost - best.cost < search->options.lattice_beam)
+            join(search, &best, &token);
+        complete = true;
+    }
+    return report_final(search, best, complete && !search->stuck);
+}
+
+Search *search_new(const Network *network, const Options *options) {
+    Search *search = calloc(1, sizeof *search);
+    if (!search)
+        return NULL;
+    search->network = *network, search->options = *options;
+    search->shift = 63, search->serial = 1;
+    search->row = malloc((size_t)network->n_columns * sizeof *search->row);
+    search->labels = malloc(((size_t)network->n_columns + 2) * sizeof *search->labels);
+    bool allocated = search->row && search->labels && grow_records(search) && grow_tokens(search);
+    search->current = search->next, search->next = (Tokens){0};
+    return allocated && grow_tokens(search) ? search : (search_free(search), NULL);
+}
+
+void search_free(Search *search) {
+    if (!search)
+        return;
+    free(search->current.at), free(search->next.at), free(search->table), free(search->row), free(search->labels);
+    free(search->records), free(search->path), free(search->fates), free(search->spans), free(search->words);
+    free(search);
+}

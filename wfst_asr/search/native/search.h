@@ -1,0 +1,112 @@
+/* What the search's files share. A frame goes: scores.c reads the row, ctc.c or hmm.c passes the tokens along emitting
+ * arcs, closure.h follows the other arcs, tokens.h keeps the best token for each key, and search.c prunes. */
+#pragma once
+#include "graph/native/arcs.h"
+#include "search/native/api.h"
+
+#if defined(__GNUC__)
+#define INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define INLINE static __forceinline
+#define RARELY(condition) (condition)
+#define PREFETCH(address) ((void)(address))
+#endif
+
+/* A hypothesis. Two with the same first four fields have the same future, so only the cheaper is kept. */
+typedef struct {
+    const State *state;
+    int32_t lm;       /* the n-gram's state; with no n-gram, the site that its subgraph returns to */
+    int32_t side;     /* the state of the bias phrases; while a word is spelled out, of the spelling model */
+    uint16_t held;    /* the CTC column of the last frame */
+    uint16_t history; /* a hash of its words, while a lattice is kept */
+    float cost;       /* above Search.base */
+    float graph;      /* the part of the cost since its last record that is not acoustic */
+    int32_t trace;    /* its last record */
+} Token;
+
+typedef struct {
+    Token *at;
+    int32_t n;
+    int64_t room;
+} Tokens;
+
+/* A CTC column that is worth trying in this frame. */
+typedef struct {
+    int32_t column;
+    float cost;
+} Label;
+
+/* What becomes of a record when they are collected. */
+typedef union {
+    float slack;   /* first, the least that a path through it costs above a live token's best */
+    int32_t place; /* then, where it has moved */
+} Fate;
+
+struct Search {
+    Network network;
+    Options options;
+    Request request;
+    int status;
+
+    Tokens current, next;
+    uint32_t *table; /* next's tokens by key, each as serial + index; anything lower is from an earlier frame */
+    uint32_t serial;
+    int shift;
+
+    float beam;   /* this frame's: less than the option's when there are too many tokens */
+    float limit;  /* current tokens from this cost up are pruned */
+    float cutoff; /* the same for next, as far as is known */
+    int32_t next_best;
+    int32_t frame, depth;
+    double base;  /* the cost that tokens' costs are measured from */
+    double floor; /* the cost of every frame's best score */
+    bool resting; /* every token holds the blank */
+    bool stuck;   /* some frame left no token, and was passed over */
+
+    float *row; /* float16 scores, widened */
+    Label *labels;
+    int32_t n_labels;
+
+    Record *records, *path;
+    int32_t n_records, collect_at;
+    Fate *fates;
+    Span *spans;
+    int32_t *words;
+    int64_t records_room, path_room, fates_room, spans_room, words_room;
+    Outcome outcome;
+};
+
+/* The states of a word that is being spelled out: before its first letter, and after. */
+extern const State SPELLING[2];
+
+/* scores.c: return the row as floats and set its highest score, or set the status; and list its live CTC columns. */
+const float *read_row(Search *search, const void *row, bool half, float *top);
+void list_labels(Search *search, const float *row, float top);
+bool are_probabilities(const float *row, int32_t n);
+
+/* ctc.c and hmm.c: fill `next` with a token and all that it reaches at once; or with the tokens after one frame. */
+void ctc_start(Search *search, Token token);
+void hmm_start(Search *search, Token token);
+void ctc_step(Search *search);
+void hmm_step(Search *search, const float *row, float top);
+
+/* search.c */
+bool grow_tokens(Search *search);
+void tighten(Search *search, int32_t index);
+
+/* trace.c */
+bool grow_records(Search *search);
+void join(Search *search, Token *winner, const Token *loser);
+void collect_records(Search *search);
+bool at_endpoint(const Search *search, int32_t pause);
+const Outcome *report_partial(Search *search);
+const Outcome *report_final(Search *search, Token token, bool complete);
+
+/* words.c: pay for the end of a word, and record it; the second also leaves the subgraph. False if it cannot end. */
+bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word);
+bool end_subgraph(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t context);
+void start_spelling(const Search *search, Token *token);
+bool spell(Search *search, Token *token, int32_t letter);
+bool end_utterance(const Search *search, Token *token);

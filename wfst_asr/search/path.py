@@ -1,0 +1,45 @@
+"""A path through the search's records, split into words. native/api.h describes both."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.graph.cells import FIRST_UNIT
+from wfst_asr.native import pointer
+from wfst_asr.search._native import ffi, lib
+from wfst_asr.search.search import Network
+
+RECORD = np.dtype([("previous", "i4"), ("mark", "i4"), ("frame", "i4"), ("graph", "f4"), ("cost", "f8")])
+SPAN = np.dtype([(name, "f4" if field.type.cname == "float" else "i4") for name, field in ffi.typeof("Span").fields])
+
+Records = NDArray[Any]
+
+
+class Span(NamedTuple):
+    word: int  # or GAP, for an earlier part of the phrase that the next word ends
+    first: int  # its records
+    last: int
+    start: int  # its frames
+    end: int
+    acoustic: float  # above the best score of each frame since the word before
+    graph: float
+
+
+def copy_records(records: Any, count: int) -> bytes:
+    return ffi.buffer(records, count * RECORD.itemsize)[:]
+
+
+def words_of(outcome: Any) -> list[int]:
+    return ffi.unpack(outcome.words, outcome.n_spans)
+
+
+def split_words(network: Network, path: Records) -> list[Span]:
+    spans = np.empty(len(path), SPAN)
+    count = lib.split_words(network.struct, pointer(ffi, path, "Record"), len(path), pointer(ffi, spans, "Span"))
+    return list(map(Span._make, spans[:count].tolist()))
+
+
+def units_of(path: Records, first: int, last: int) -> list[tuple[int, int]]:
+    """Return the units that begin among some records, pauses included, each with its first frame."""
+    return [(FIRST_UNIT - mark, frame) for _, mark, frame, _, _ in path[first:last].tolist() if mark <= FIRST_UNIT]
