@@ -1,1 +1,83 @@
-"""From tokens, lexicon and language model to a graph."""
+"""From tokens or a model, a lexicon, and an n-gram or a grammar to a graph."""
+
+import logging
+import math
+import os
+from typing import TYPE_CHECKING, Any
+
+from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
+from wfst_asr.compile.defaults import default_options
+from wfst_asr.errors import FormatError, require
+from wfst_asr.graph import Graph
+from wfst_asr.graph.sounds import Spoken, by_word
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.lists import word_entries
+
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.model import ModelLike
+    from wfst_asr.lm.ngram import NGram
+
+log = logging.getLogger(__name__)
+
+
+def compile_graph(
+    *,
+    tokens: TokensLike | None = None,
+    model: "ModelLike | None" = None,
+    lexicon: LexiconLike | None = None,
+    topology: str | None = None,
+    lm: "StrPath | NGram | None" = None,
+    grammar: Any = None,
+    rule: str | None = None,
+    invert: bool = False,
+    static: bool = False,
+    words: Any = None,
+    frame_shift: float | None = None,
+    blank: str | int | None = None,
+    boundary: str | None = None,
+    case: str | None = None,
+    silence: str | None = None,
+    encoding: str = "utf-8",
+) -> Graph:
+    """Compile H∘L∘G. The keywords are the options of `wfst-asr compile`; docs/compiling.md describes them."""
+    require("pynini", "Compiling")
+    if (lm is None) == (grammar is None):
+        raise FormatError("a graph needs either an n-gram or a grammar; give one of --lm and --grammar")
+    if grammar is None and (rule or invert):
+        raise FormatError("--rule and --invert are for grammars; leave them out with --lm")
+    if frame_shift is not None and not 0 < frame_shift < math.inf:
+        raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
+    entries = word_entries(words, encoding)
+    acoustics = read_acoustics(
+        tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
+    )
+    source = lm if grammar is None else grammar
+    place = os.fspath(source) if isinstance(source, str | os.PathLike) else "lm" if grammar is None else "grammar"
+    log.info("Reading %s", place)
+    if lm is None:
+        from wfst_asr.compile.grammar import compile_grammar
+        from wfst_asr.grammar.load import load_grammar
+
+        loaded = load_grammar(grammar, rule, invert=invert, encoding=encoding)
+        parts = compile_grammar(loaded, place, acoustics, by_word(entries))
+    else:
+        from wfst_asr.compile.ngram import compile_ngram
+        from wfst_asr.lm.load import load
+
+        ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
+        parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
+    return Graph(
+        **parts,
+        defaults=default_options(acoustics.kind, lm is None),
+        frame_shift=frame_shift or acoustics.frame_shift,
+        model_id=acoustics.model_id,
+        sounds=acoustics.sounds,
+        outputs=_outputs(acoustics.sounds.lexicon) if isinstance(acoustics.sounds, Spoken) else {},
+        given=tuple(entries),
+        # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
+        added=tuple(entry for entry in entries if lm is not None and entry.text not in parts["words"]),
+    )
+
+
+def _outputs(lexicon: Any) -> dict[str, str]:
+    return {way.word: way.output for way in lexicon if way.output is not None} if lexicon.has_outputs else {}

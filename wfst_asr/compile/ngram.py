@@ -1,0 +1,112 @@
+"""Compiles an n-gram: in full, or as look-ahead in the graph with the exact model applied during search."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wfst_asr.compile.acoustics import Acoustics
+from wfst_asr.compile.compose import compose
+from wfst_asr.errors import FormatError, warn
+from wfst_asr.graph.build import assemble
+from wfst_asr.graph.cells import CALL, EPSILON, FINAL, WORD, ArcList, make_arcs, no_arcs
+from wfst_asr.graph.graph import MAX_WORDS, OPEN
+from wfst_asr.graph.sounds import Given, Spelled, Variants
+from wfst_asr.graph.topology import Topology
+from wfst_asr.lexicon import WordTable
+from wfst_asr.lm.automaton import Arcs, Automaton
+from wfst_asr.lm.estimate import estimate
+from wfst_asr.lm.ngram import NGram
+from wfst_asr.lm.prune import prune
+from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, is_slot
+
+SPELLING_ORDER = 5
+
+_UNUSED = 30.0  # a word that costs more is only listed, as with ARPA's -99
+
+log = logging.getLogger(__name__)
+
+
+def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, static: bool) -> dict[str, Any]:
+    """Return the parts of a `Graph` that come from an n-gram."""
+    model, variants = _pronounceable(model, place, acoustics, given)
+    topology, sounds = acoustics.topology(variants.labels), acoustics.sounds
+    slots = [word for word, text in enumerate(model.words) if is_slot(text)]
+    unigrams = prune(model, order=1)
+    word_costs = unigrams.cost[unigrams.level(1)]
+
+    if static:
+        words = word_graph(Arcs.from_ngram(model), model.end_word)
+    else:
+        known = np.flatnonzero(word_costs < np.inf)
+        words = no_arcs(1).plus(0, make_arcs(len(known), known, word_costs[known]))
+        words.arcs[known == model.end_word] = make_arcs(1, FINAL, 0)
+    for number, word in enumerate(slots, 1):
+        uses = words.arcs["label"] == word
+        words.arcs["label"][uses], words.arcs["mark"][uses] = CALL, number
+    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, mark=0)), variants, sounds.gap, topology)
+    del words
+    if not static:  # at its end, a word gets back what it was charged, and pays what the whole model asks
+        ends = graph.arcs["label"] == WORD
+        graph.arcs["cost"][ends] -= word_costs[graph.arcs["mark"][ends]]
+    log.info("Applying the topology to %s states", f"{graph.n_states:,}")
+    return {
+        "packed": assemble(graph, topology),
+        "topology": topology,
+        "words": WordTable.of(model.words),
+        "calls": (OPEN, *(model.words[word] for word in slots)),
+        "word_costs": word_costs,
+        "lm": None if static else Automaton.from_ngram(model),
+        "spelling": _spelling_model(variants, topology) if isinstance(sounds, Spelled) else None,
+    }
+
+
+def word_graph(arcs: Arcs, end_word: int) -> ArcList:
+    """Return G, with back-off as epsilon arcs."""
+    labels = np.where(arcs.word == end_word, FINAL, arcs.word)
+    graph = ArcList(
+        len(arcs.backoff_cost), arcs.start, arcs.source, make_arcs(len(labels), labels, arcs.cost, arcs.target)
+    )
+    states = np.flatnonzero(arcs.backoff_cost < np.inf)
+    return graph.plus(states, make_arcs(len(states), EPSILON, arcs.backoff_cost[states], arcs.backoff_target[states]))
+
+
+def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: Given) -> tuple[NGram, Variants]:
+    """Drop the words that cannot be said, and make sure of an <unk>, in whose contexts new words will stand."""
+    if len(model.words) >= MAX_WORDS:
+        raise FormatError(f"{place}: the model has {len(model.words):,} words; use one with under {MAX_WORDS:,}")
+    if UNKNOWN not in model.words:
+        model = model.with_words([UNKNOWN])
+    unknown = 1 + model.words.index(UNKNOWN)
+    markers = {SENTENCE_START, SENTENCE_END}
+    if isinstance(acoustics.sounds, Spelled) or model.cost[unknown] > _UNUSED:
+        markers.add(UNKNOWN)
+    spoken = np.array([i for i, word in enumerate(model.words) if word not in markers and not is_slot(word)], np.int32)
+    variants = acoustics.sounds.variants([model.words[word] for word in spoken], given, guess=False)
+    dropped = {int(spoken[i]): why for i, why in variants.failures.items() if spoken[i] != unknown - 1}
+    if not len(variants.owners) and not any(map(is_slot, model.words)):
+        cause = next(iter(dropped.values()), "it has no words")
+        raise FormatError(f"{place}: no word of this model can be said ({cause}); check the tokens and the lexicon")
+    if dropped:
+        likeliest = sorted(dropped, key=lambda word: model.cost[1 + word])
+        warn(
+            f"{place}: {len(dropped):,} of {len(spoken):,} words have no pronunciation and are left out, such as "
+            f"{', '.join(model.words[word] for word in likeliest[:5])} ({dropped[likeliest[0]].partition(';')[0]})"
+        )
+    keep = np.ones(len(model.words), bool)
+    keep[list(dropped)] = False
+    if dropped:
+        model = model.restrict(keep)
+    unknown = 1 + model.words.index(UNKNOWN)
+    if model.cost[unknown] > _UNUSED:
+        model = replace(model, cost=model.cost.copy())
+        model.cost[unknown] = _UNUSED
+    return model, variants._replace(owners=(np.cumsum(keep, dtype=np.int32) - 1)[spoken[variants.owners]])
+
+
+def _spelling_model(variants: Variants, topology: Topology) -> Automaton:
+    """Learn how words are spelled from the vocabulary, each word counting once, as rare words do in text."""
+    letters = [str(label) for label in range(topology.n_labels)]
+    lengths = np.diff(variants.offsets) if len(variants.owners) else [0]
+    return Automaton.from_ngram(estimate(variants.labels, lengths, letters, SPELLING_ORDER))
