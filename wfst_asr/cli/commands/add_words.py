@@ -1,0 +1,21 @@
+"""`wfst-asr add-words`"""
+
+from pathlib import Path
+
+import click
+
+from wfst_asr.cli import decoding
+from wfst_asr.cli.options import encoding
+
+
+@click.command("add-words")
+@click.argument("graph")
+@click.argument("file", type=Path)
+@encoding
+@decoding.graph_output
+def command(graph: str, file: Path, encoding: str, output: str) -> None:
+    """Save a graph with the words in FILE added, without compiling it again."""
+    from wfst_asr.custom import add_words
+    from wfst_asr.graph import Graph
+
+    add_words(Graph.load(graph), file, encoding).save(output)

@@ -1,0 +1,118 @@
+"""The decoder that users call."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wfst_asr.custom import Custom
+from wfst_asr.decoder.reading import read
+from wfst_asr.decoder.stream import Stream
+from wfst_asr.decoder.transcriber import Transcriber
+from wfst_asr.errors import FormatError
+from wfst_asr.graph import Graph
+from wfst_asr.io.files import StrPath
+from wfst_asr.result import Result, Seconds
+from wfst_asr.search.search import Network, Search
+
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.base import AcousticModel
+    from wfst_asr.acoustic.model import ModelLike
+    from wfst_asr.acoustic.pipeline import Speaker
+
+
+class Decoder:
+    """Searches one graph. Threads may share it, and no request affects another.
+
+    `options` are the fields of `Options`, and replace the graph's defaults. With a `model`, inputs are features or
+    audio; without one, they are scores. `bias`, `words` and `slots` serve every request that gives none of its own.
+    """
+
+    def __init__(
+        self,
+        graph: Graph | StrPath,
+        *,
+        model: "ModelLike | None" = None,
+        frame_shift: Seconds | None = None,
+        bias: Any = None,
+        words: Any = None,
+        slots: Any = None,
+        **options: Any,
+    ) -> None:
+        self.graph = graph if isinstance(graph, Graph) else Graph.load(graph)
+        self.options = self.graph.defaults.but(**options)
+        self.model: AcousticModel | None = None
+        if model is not None:
+            from wfst_asr.decoder.models import matching_model
+
+            self.model = matching_model(self.graph, model)
+        if frame_shift is not None and not 0 < frame_shift < float("inf"):
+            raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
+        self.frame_shift = frame_shift or self.graph.frame_shift or (self.model.frame_shift if self.model else None)
+        self._network = Network(self.graph, self.options)
+        self._transcriber = Transcriber(self._network, self.frame_shift)
+        self._idle: list[Search] = []  # kept for their warm buffers
+        self._custom = Custom.of(self.graph).but(self.options, bias, words, slots)
+
+    def prepare(self, *, bias: Any = None, words: Any = None, slots: Any = None) -> Custom:
+        """Make lists ready once, to pass to many requests in the place of the lists themselves."""
+        if bias is None and words is None and slots is None:
+            return self._custom
+        return self._custom.but(self.options, bias, words, slots)
+
+    def decode(
+        self, source: Any, *, bias: Any = None, words: Any = None, slots: Any = None, speaker: "Speaker | None" = None
+    ) -> Result:
+        """Decode one utterance: a [frames, columns] matrix or, with a model, also audio or its file."""
+        return self._decode(source, self.prepare(bias=bias, words=words, slots=slots), speaker)
+
+    def decode_batch(
+        self,
+        sources: Sequence[Any],
+        lengths: Iterable[int] | None = None,
+        *,
+        bias: Any = None,
+        words: Any = None,
+        slots: Any = None,
+    ) -> list[Result]:
+        """Decode several utterances. If they are padded, `lengths` gives the frames or samples of each."""
+        custom = self.prepare(bias=bias, words=words, slots=slots)
+        if lengths is not None:
+            sizes = list(map(int, lengths))
+            if len(sizes) != len(sources) or not all(0 <= n <= len(s) for n, s in zip(sizes, sources, strict=True)):
+                raise FormatError(f"the lengths do not fit the {len(sources)} utterances; give each one's own frames")
+            sources = [source[:size] for source, size in zip(sources, sizes, strict=True)]
+        return [self._decode(source, custom, None) for source in sources]
+
+    def stream(
+        self,
+        *,
+        bias: Any = None,
+        words: Any = None,
+        slots: Any = None,
+        endpoint: Seconds | None = None,
+        speaker: "Speaker | None" = None,
+        sample_rate: int | None = None,
+    ) -> Stream:
+        """Begin input that arrives in chunks. With `endpoint`, that many seconds of silence end each utterance."""
+        custom = self.prepare(bias=bias, words=words, slots=slots)
+        scorer = self.model.stream(speaker, sample_rate) if self.model else None
+        return Stream(self._new_search(custom), self._transcriber, custom, scorer, endpoint)
+
+    def _decode(self, source: Any, custom: Custom, speaker: "Speaker | None") -> Result:
+        usual = custom.graph is self.graph
+        try:
+            search = self._idle.pop() if usual else self._new_search(custom)
+        except IndexError:
+            search = self._new_search(custom)
+        search.begin(custom.request.struct)
+        if self.model is None:
+            search.advance(search.checked(source))
+        else:
+            for block in self.model.blocks(source, speaker):
+                search.advance(search.checked(block))
+        result = read(self._transcriber, custom.names, search.finish())
+        if usual:
+            self._idle.append(search)
+        return result
+
+    def _new_search(self, custom: Custom) -> Search:
+        return Search(self._network if custom.graph is self.graph else Network(custom.graph, self.options))
