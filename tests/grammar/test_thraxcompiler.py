@@ -134,7 +134,7 @@ def test_files_and_escapes_are_read_alike(thraxcompiler, tmp_path):
 def expression(rng, depth, plain=False):
     """Return random Thrax with few parentheses, so that precedence matters; if `plain`, an unweighted acceptor."""
     if depth == 0:
-        return rng.choice(['"a"', '"b"', '"ab"', '"c"', '""', '"[gen]"', "sigma"])
+        return rng.choice(['"a"', '"b"', '"ab"', '"c"', '""', '"[gen]"', '("x" | "y")', "sigma"])
     a, b = (expression(rng, rng.randrange(depth), plain) for _ in "ab")
     p, q = (expression(rng, rng.randrange(depth), True) for _ in "pq")
     forms = [f"{a} {b}", f"{a} | {b}", f"({a})*", f"({a})+ {b}", f"({a})?", f"({a}){{1,2}}", f"({p} - {q})"]
@@ -156,6 +156,10 @@ def test_random_expressions_mean_the_same(thraxcompiler, tmp_path, seed):
     rng = random.Random(seed)
     rules = [f"export R{i} = {expression(rng, 3)};" for i in range(60)]
     path = tmp_path / "g.grm"
-    path.write_text("\n".join(['sigma = "a" | "b" | "c" | "[gen]";', "func Twice[x] { y = x; return x y; }", *rules]))
+    path.write_text(
+        "\n".join(
+            ['sigma = "a" | "b" | "c" | "x" | "y" | "z" | "[gen]";', "func Twice[x] { y = x; return x y; }", *rules]
+        )
+    )
     assert thraxcompiler(path)
     assert [rules[int(name[1:])] for name in differences(path)] == []

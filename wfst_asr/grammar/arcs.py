@@ -24,8 +24,9 @@ class Arcs(NamedTuple):
 
     @classmethod
     def of(cls, fst: pynini.Fst) -> "Arcs":
-        bare = fst.copy().set_input_symbols(None).set_output_symbols(None)
-        content = pywrapfst.convert(bare, "const").write_to_string()
+        if fst.input_symbols() is not None or fst.output_symbols() is not None:
+            fst = fst.copy().set_input_symbols(None).set_output_symbols(None)
+        content = pywrapfst.convert(fst, "const").write_to_string()
         *_, start, n_states, n_arcs = _HEADER.unpack_from(content)
         states = np.frombuffer(content, _STATE, n_states, _HEADER.size)
         arcs = np.frombuffer(content, ARC, n_arcs, _HEADER.size + states.nbytes)
@@ -34,6 +35,10 @@ class Arcs(NamedTuple):
     def offsets(self) -> NDArray[np.intp]:
         """Return where each state's arcs begin, and where the last one's end, once arcs are ordered by source."""
         return np.r_[0, np.bincount(self.sources, minlength=len(self.finals)).cumsum()]
+
+    def where(self, kept: NDArray[np.bool_]) -> "Arcs":
+        """Return the FST with only some of its arcs."""
+        return self._replace(sources=self.sources[kept], arcs=self.arcs[kept])
 
     def to_fst(self) -> pynini.Fst:
         offsets = self.offsets()

@@ -4,6 +4,7 @@ OpenFst cannot be interrupted, aborts when memory runs out and writes its compla
 In a child, none of that reaches the caller, and Ctrl-C works.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -39,6 +40,7 @@ def within_budget(work: Callable[[], T], *, seconds: float, megabytes: float | N
         child = os.fork()
     if child == 0:
         try:
+            gc.disable()  # it would only go over the parent's objects, again and again
             inbox.close()
             _limit(seconds, megabytes)
             _serve(work, outbox)

@@ -5,7 +5,7 @@ import random
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from wfst_asr.io.text import compose, fields
 from wfst_asr.symbols import WILDCARD, is_slot
 
 _LISTED = 12
-_PENALTIES = (0, *(0.1 * 1.25**step for step in range(45)))  # a word, in nats
-_LONGEST = 2000  # words, by which the weights of ever longer sentences must have died away
+_PROBE = 100  # words, over which the growth in the number of sentences is measured
+_LONGEST = 2000  # words, beyond which sentences are too rare to matter
 
 
 class NoMatch(FormatError):
@@ -92,7 +92,7 @@ def sample(grammar: Grammar, seed: int | None = None) -> Iterator[list[str]]:
     if has(grammar.acceptor, pynini.UNWEIGHTED):
         onward, stop = np.ones(len(table.arcs)), np.isfinite(table.finals)
     else:
-        onward, stop = _probabilities(table)
+        onward, stop = _probabilities(table, has(grammar.acceptor, pynini.CYCLIC))
     offsets, labels, targets = table.offsets().tolist(), table.arcs["ilabel"].tolist(), table.arcs["target"].tolist()
     sums: dict[int, list[float]] = {}
     while True:
@@ -110,16 +110,29 @@ def sample(grammar: Grammar, seed: int | None = None) -> Iterator[list[str]]:
         yield sentence
 
 
-def _probabilities(table: Arcs) -> tuple[Any, Any]:
+def _probabilities(table: Arcs, cyclic: bool) -> tuple[Any, Any]:
     """Return the chance of each arc and each stop. If loops are too cheap to add up, each word gets a penalty."""
-    finals, costs = -table.finals.astype(float), table.arcs["weight"].astype(float)
-    for penalty in _PENALTIES:
-        mass = finals  # the logarithm of the weight of all ways from each state to the end
-        with np.errstate(invalid="ignore"):
-            for _ in range(_LONGEST):
-                onward = mass[table.arcs["target"]] - costs - penalty
-                previous, mass = mass, finals.copy()
-                np.logaddexp.at(mass, table.sources, onward)
-                if (mass - previous < 1e-9).all():
-                    return np.exp(onward - mass[table.sources]), np.exp(finals - mass)
-    raise FormatError(f"the grammar favours sentences of more than {_LONGEST:,} words; give its repeats a weight")
+    finals, gains = -table.finals.astype(float), -table.arcs["weight"].astype(float)
+    pairs, pair_of_arc = np.unique(table.sources * len(finals) + table.arcs["target"], return_inverse=True)
+    (sources, targets), pair_gains = np.divmod(pairs, len(finals)), np.full(len(pairs), -np.inf)
+    np.logaddexp.at(pair_gains, pair_of_arc, gains)
+
+    def by_length(penalty: float) -> Iterator[Any]:
+        """Yield the logarithm of the weight of all ways from each state to the end in 0, 1, 2... words."""
+        mass = finals
+        while True:
+            yield mass
+            mass, onward = np.full_like(finals, -np.inf), mass[targets] + pair_gains - penalty
+            np.logaddexp.at(mass, sources, onward)
+
+    penalty = 0.0
+    if cyclic:
+        peaks = [mass.max() for mass in islice(by_length(0), 2 * _PROBE)]
+        if (growth := (np.mean(peaks[-_PROBE // 2 :]) - np.mean(peaks[_PROBE // 2 : _PROBE])) / _PROBE) > -0.01:
+            penalty = growth + 0.1
+    total = np.full_like(finals, -np.inf)
+    for length, mass in enumerate(by_length(penalty)):
+        total = np.logaddexp(total, mass)
+        if total.min() > -np.inf and (length > _LONGEST or (mass < total - 15).all()):
+            break
+    return np.exp(total[table.arcs["target"]] + gains - penalty - total[table.sources]), np.exp(finals - total)

@@ -10,8 +10,9 @@ from wfst_asr.grammar import tags
 from wfst_asr.grammar.arcs import Arcs, chain, has
 from wfst_asr.grammar.joins import warn_of_joins
 from wfst_asr.grammar.meaning import SPACE, Interpreter
+from wfst_asr.grammar.optimize import try_to_optimize
 from wfst_asr.grammar.rules import Rules
-from wfst_asr.grammar.words import BLANKS, Spellings, determinize, label_text, remove_epsilons, split_words
+from wfst_asr.grammar.words import BLANKS, Spellings, label_text, remove_epsilons, split_words
 
 # The generated symbols with which a Thrax rule, or an FST, tags its output.
 _TAG_SYMBOLS = {
@@ -48,7 +49,7 @@ class Grammar:
                 f"{rules} has no word to say; add one, or use --invert if its words are on the other side"
             )
         warn_of_joins(spellings, rules)
-        return cls(list(spellings), determinize(acceptor), _interpreter(fst, spellings, rules), list(rules.fsts))
+        return cls(list(spellings), try_to_optimize(acceptor), _interpreter(fst, spellings, rules), list(rules.fsts))
 
 
 def _join(rules: Rules) -> pynini.Fst:
@@ -59,15 +60,14 @@ def _join(rules: Rules) -> pynini.Fst:
 
 def _compact(fst: pynini.Fst, rules: Rules) -> pynini.Fst:
     """Drop impossible arcs, and optimize a rule that its author did not: all later steps gain, interpreting too."""
-    start, finals, sources, arcs = Arcs.of(fst)
-    if not ((arcs["weight"] > -np.inf).all() and (finals > -np.inf).all()):
+    table = Arcs.of(fst)
+    if not ((table.arcs["weight"] > -np.inf).all() and (table.finals > -np.inf).all()):
         raise FormatError(f"{rules} has a weight that is not a number, or is minus infinity; correct it")
-    possible = arcs["weight"] < np.inf
-    fst = Arcs(start, finals, sources[possible], arcs[possible]).to_fst().connect()
+    fst = table.where(table.arcs["weight"] < np.inf).to_fst().connect()
     if has(fst, pynini.NO_EPSILONS):
         return fst
     encoder = pynini.EncodeMapper("standard", encode_labels=True)
-    return determinize(remove_epsilons(fst, rules).encode(encoder)).decode(encoder)
+    return try_to_optimize(remove_epsilons(fst, rules).encode(encoder)).decode(encoder)
 
 
 def _interpreter(fst: pynini.Fst, spellings: Spellings, rules: Rules) -> Interpreter:

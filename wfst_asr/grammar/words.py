@@ -1,15 +1,14 @@
 """Turns the spoken side of a transducer into an acceptor of whole words."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.grammar.arcs import Arcs, has, make_arcs
-from wfst_asr.grammar.budget import OverBudget, within_budget
 from wfst_asr.grammar.meaning import character, decode
+from wfst_asr.grammar.optimize import DELTA
 from wfst_asr.grammar.rules import Rules, Side
 from wfst_asr.io.text import compose
 
@@ -17,7 +16,6 @@ MAX_WORDS = 2_000_000
 BLANKS = tuple(b" \t\r\n")
 
 _SPACE = ord(" ")
-_DELTA = 1e-6
 _RUNAWAY_COST = -1e6  # what removing epsilons makes of a negative loop
 
 Spellings = dict[str, Sequence[int]]
@@ -40,35 +38,10 @@ def split_words(fst: pynini.Fst, rules: Rules) -> tuple[Spellings, pynini.Fst]:
 
 
 def remove_epsilons(fst: pynini.Fst, rules: Rules) -> pynini.Fst:
-    table = Arcs.of(fst.rmepsilon(delta=_DELTA))
+    table = Arcs.of(fst.rmepsilon(delta=DELTA))
     if min(table.arcs["weight"].min(initial=0), table.finals.min(initial=0)) < _RUNAWAY_COST:
         raise FormatError(f"{rules} has a loop of negative weight in which nothing is said; remove that weight")
     return fst
-
-
-def determinize(acceptor: pynini.Fst) -> pynini.Fst:
-    """Return the smallest deterministic form or, if a budget allows none, merge what paths of equal weights can be."""
-    acceptor = _try_to_determinize(acceptor)
-    encoder = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
-    merged = _try_to_determinize(acceptor.copy().encode(encoder)).minimize(allow_nondet=True).decode(encoder)
-    return merged.rmepsilon(delta=_DELTA).arcsort()
-
-
-def _try_to_determinize(acceptor: pynini.Fst) -> pynini.Fst:
-    def attempt() -> pynini.Fst | None:
-        result = pynini.determinize(acceptor, delta=_DELTA)
-        return result if _size(result) <= 100_000 + 20 * size else None
-
-    if has(acceptor, pynini.I_DETERMINISTIC):
-        return acceptor
-    size, result = _size(acceptor), None
-    with suppress(OverBudget):
-        result = within_budget(attempt, seconds=0.3 + size / 100_000, megabytes=500 + size / 200)
-    return acceptor if result is None else result
-
-
-def _size(fst: pynini.Fst) -> int:
-    return fst.num_states() + len(Arcs.of(fst).arcs)
 
 
 def _vocabulary(said: pynini.Fst, rules: Rules) -> Arcs:

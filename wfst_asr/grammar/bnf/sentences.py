@@ -1,6 +1,7 @@
 """A plain list of sentences, one a line, with (a|b), [optional], {tags} and $slots."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _PUNCTUATION = ",.;:?!"
 _OTHER_FORMAT = re.compile(r"[^={]*=.*;\s*$|\s*(export|public) [^=]*=|\\data\\")
 
 
+@lru_cache(1 << 16)
 def _word(token: str) -> Expansion:
     """Punctuation after a word is not said, though the stops of "a.m." belong to it. A slot is its own tag."""
     text = token.rstrip(_PUNCTUATION)

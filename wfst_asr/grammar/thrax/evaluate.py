@@ -75,9 +75,7 @@ def _operate(node: Node, scope: Scope) -> Machine:
         case "compose":
             result = functions.compose(*parts[:2])
             for part in parts[2:]:
-                if scope.optimizing:
-                    result.fst.optimize()
-                result = functions.compose(result, part)
+                result = functions.compose(functions.optimize(result) if scope.optimizing else result, part)
             return result
     return functions.join("union" if node.kind == "union" else "concat", parts)
 

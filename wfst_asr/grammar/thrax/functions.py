@@ -8,6 +8,8 @@ import pynini
 
 from wfst_asr.grammar.arcs import Arcs, has
 from wfst_asr.grammar.meaning import character, decode
+from wfst_asr.grammar.optimize import optimize as optimize_fst
+from wfst_asr.grammar.thrax.cdrewrite import cdrewrite
 from wfst_asr.grammar.thrax.machine import Machine, Misuse, beside, check_size, through
 
 Mode: TypeAlias = Literal["byte", "utf8"] | pynini.SymbolTable
@@ -106,11 +108,15 @@ def _unary(name: str, operation: Callable[[pynini.Fst], pynini.Fst]) -> None:
 
 _unary("Determinize", pynini.determinize)
 _unary("Expand", lambda fst: fst)
-_unary("Minimize", pynini.minimize)
-_unary("Optimize", pynini.optimize)
+_unary("Minimize", lambda fst: pynini.minimize(fst, allow_nondet=True))
 _unary("Reverse", pynini.reverse)
 _unary("RmEpsilon", pynini.rmepsilon)
 _unary("RmWeight", lambda fst: pynini.arcmap(fst, map_type="rmweight"))
+
+
+@built_in("Optimize")
+def optimize(machine: Machine) -> Machine:
+    return machine._replace(fst=optimize_fst(machine.fst))
 
 
 @built_in("ArcSort")
@@ -140,7 +146,7 @@ def cd_rewrite(
 ) -> Machine:
     if not all(has(part.fst, pynini.ACCEPTOR | pynini.UNWEIGHTED) for part in (left, right, sigma_star)):
         raise Misuse("CDRewrite's contexts and alphabet must be acceptors with no weights; use Project and RmWeight")
-    fst = pynini.cdrewrite(change.fst, left.fst, right.fst, sigma_star.fst, direction, mode)
+    fst = cdrewrite(change.fst, [left.fst, right.fst, sigma_star.fst], direction, mode)
     return beside(fst, sigma_star, change)
 
 

@@ -4,31 +4,29 @@ import pynini
 
 from wfst_asr.grammar.arcs import Arcs, has
 from wfst_asr.grammar.thrax.functions import (
-    BUILT_IN,
     built_in,
     compose,
     difference,
     invert,
     join,
+    optimize,
     project,
     string,
     union,
 )
 from wfst_asr.grammar.thrax.machine import Machine, Misuse
 
-_optimize = BUILT_IN["Optimize"]
-
 
 def _sequence(choices: list[list[str]]) -> Machine:
     steps = [join("union", [string(f"[{symbol}]") for symbol in symbols]) for symbols in choices]
-    return _optimize(join("concat", steps))
+    return optimize(join("concat", steps))
 
 
 def _features(machine: Machine) -> dict[str, list[str]]:
     """Return the symbols of each feature of a Feature or Category, in its order."""
     generated = dict(pynini.generated_symbols())
     features: dict[str, list[str]] = {}
-    fst = pynini.optimize(machine.fst)
+    fst = optimize(machine).fst
     labels = Arcs.of(fst.topsort()).arcs["ilabel"].tolist() if has(fst, pynini.ACYCLIC | pynini.ACCEPTOR) else []
     for symbol in (generated.get(label, "") for label in labels):
         features.setdefault(symbol.partition("=")[0] if "=" in symbol else "", []).append(symbol)
@@ -71,14 +69,14 @@ def _analyses(paradigm: Machine, stems: Machine, stemmer: Machine, deleter: Mach
 
 @built_in("Analyzer")
 def analyzer(paradigm: Machine, stems: Machine, stemmer: Machine, deleter: Machine) -> Machine:
-    return _optimize(_analyses(paradigm, stems, stemmer, deleter))
+    return optimize(_analyses(paradigm, stems, stemmer, deleter))
 
 
 @built_in("Tagger")
 def tagger(paradigm: Machine, stems: Machine, stemmer: Machine, deleter: Machine, boundary_deleter: Machine) -> Machine:
-    return _optimize(compose(_analyses(paradigm, stems, stemmer, deleter), boundary_deleter))
+    return optimize(compose(_analyses(paradigm, stems, stemmer, deleter), boundary_deleter))
 
 
 @built_in("ParadigmReplace")
 def paradigm_replace(paradigm: Machine, old_forms: Machine, new_forms: Machine) -> Machine:
-    return _optimize(union(difference(paradigm, old_forms), new_forms))
+    return optimize(union(difference(paradigm, old_forms), new_forms))
