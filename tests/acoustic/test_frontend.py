@@ -80,6 +80,7 @@ def test_scoring_stored_features_equals_scoring_the_audio(cli, tmp_path, monkeyp
     assert cli("scores", "-", "--model", "model", "-o", "a.npz", stdin=features).exit_code == 0
     cli("scores", "x.wav", "--model", "model", "-o", "b.ark")
     assert_array_equal(load_all("a.npz")["x"], load_all("b.ark")["x"])
+    assert_allclose(model.scores("x.wav"), load_all("b.ark")["x"], atol=0.02)
     cli("features", "x.wav", "--model", "model", "--processed", "-o", "c.ark")
     assert_allclose(model.gmms.scores(load_all("c.ark")["x"]), load_all("b.ark")["x"], atol=0.02)
 

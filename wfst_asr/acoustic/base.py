@@ -1,5 +1,6 @@
 """What the decoder needs of any acoustic model."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix
 
-Input = Audio | ArrayLike  # audio, [frames, columns] of raw features, or [samples] at the model's rate
+Input = Audio | StrPath | ArrayLike  # audio, its file, [frames, columns] of features, or [samples] at the model's rate
 
 
 class Stream(Protocol):
@@ -61,6 +63,8 @@ class AcousticModel(ABC):
     def _source(self, source: Input) -> Audio | NDArray[Any]:
         if isinstance(source, Audio):
             return source
+        if isinstance(source, str | os.PathLike):
+            return Audio.open(source)
         array = np.asarray(source)
         return Audio.of(array, self._rate()) if array.ndim == 1 else array
 

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.scorer import MAX_DIM, Scorer
 from wfst_asr.errors import FormatError
-from wfst_asr.io.kaldi_objects import KaldiReader, KaldiWriter
+from wfst_asr.io.kaldi_objects import KaldiReader
+from wfst_asr.io.kaldi_writer import KaldiWriter
 
 MAX_MAGNITUDE = 1e12  # of a mean, a variance or its inverse
 

@@ -21,7 +21,8 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.io.audio import Audio, Resampler, to_samples
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.kaldi_objects import reading_object, writing_object
+from wfst_asr.io.kaldi_objects import reading_object
+from wfst_asr.io.kaldi_writer import writing_object
 from wfst_asr.io.text import fields, read_lines, read_text
 
 BLOCK_FRAMES = 96  # of scores: a few hundred kilobytes, which the search reads while they are in the cache
@@ -102,10 +103,10 @@ class GmmModel(AcousticModel):
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
         parts = []
-        for source in map(self._source, sources if self.uses_speakers else ()):
+        for source in sources if self.uses_speakers else ():
             if not (isinstance(source, Audio) and source.live):
                 with suppress(FormatError):  # reported when the utterance is scored
-                    parts.append(Speaker.of(self._raw_blocks(source)).stats)
+                    parts.append(Speaker.of(self._raw_blocks(self._source(source))).stats)
         return Speaker(np.sum(parts, axis=0)) if any(stats[0, -1] for stats in parts) else None
 
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[NDArray[np.float32]]:

@@ -49,7 +49,8 @@ class FunctionModel(AcousticModel):
         self.needs_audio = sample_rate is not None
 
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
-        source = self._source(source) if self.needs_audio or isinstance(source, Audio) else np.asarray(source)
+        heard = self.needs_audio or isinstance(source, Audio | str | os.PathLike)
+        source = self._source(source) if heard else np.asarray(source)
         scores: Any = self._function(source.samples(self._rate()) if isinstance(source, Audio) else source)
         if hasattr(scores, "detach"):  # a torch tensor, perhaps on a GPU
             scores = scores.detach().float().cpu()

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.options import format_options, read_options, typed
 from wfst_asr.errors import FormatError
-from wfst_asr.io.kaldi_objects import read_matrix, write_matrix
+from wfst_asr.io.kaldi_objects import read_matrix
+from wfst_asr.io.kaldi_writer import write_matrix
 
 MAX_CONTEXT = 100  # frames on either side
 RUNNING_WINDOW = 1000  # frames whose statistics normalise a stream

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.kaldi_objects import KaldiReader, KaldiWriter, reading_object
+from wfst_asr.io.kaldi_objects import KaldiReader, reading_object
+from wfst_asr.io.kaldi_writer import KaldiWriter
 
 NO_PDF = -1
 MAX_PHONE = 32767

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm.topology import Topology
 from wfst_asr.hmm.tree import MAX_PDF, ContextTree
-from wfst_asr.io.kaldi_objects import KaldiReader, KaldiWriter
+from wfst_asr.io.kaldi_objects import KaldiReader
+from wfst_asr.io.kaldi_writer import KaldiWriter
 
 
 class TransitionModel:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm.topology import MAX_PHONE, NO_PDF
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.kaldi_objects import KaldiReader, KaldiWriter, reading_object, writing_object
+from wfst_asr.io.kaldi_objects import KaldiReader, reading_object
+from wfst_asr.io.kaldi_writer import KaldiWriter, writing_object
 
 PDF_CLASS = -1  # the key that asks for the pdf class; keys from 0 ask for the phone at that place in the context
 MAX_DEPTH = 250

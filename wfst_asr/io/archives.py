@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath, writing
-from wfst_asr.io.kaldi_objects import KaldiWriter
+from wfst_asr.io.kaldi_writer import KaldiWriter
 
 Write = Callable[[str, NDArray[Any]], None]
 
