@@ -1,0 +1,117 @@
+"""The task of `wfst-asr decode`."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from wfst_asr.decoder import Decoder
+from wfst_asr.errors import FormatError, UnsupportedError, warn
+from wfst_asr.io.audio import Audio
+from wfst_asr.io.lists import Entry, UtteranceLists
+from wfst_asr.io.results import ctm_lines, json_line, recording_of, text_line
+from wfst_asr.io.subtitles import HEADERS, Cue, make_cues
+from wfst_asr.io.utterance import Source, Utterance
+from wfst_asr.result import Result
+
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.pipeline import Speaker
+
+
+@dataclass(frozen=True)
+class DecodeTask:
+    """Paths are absolute, and lists are held whole, so that another machine decodes alike."""
+
+    graph: str
+    model: str | None = None
+    frame_shift: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    bias: list[Entry] | UtteranceLists | None = None
+    words: list[Entry] | None = None
+    slots: dict[str, list[Entry]] | None = None
+    format: str = "text"
+    nbest: int = 0
+    phones: bool = False
+    lattices: bool = False
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path in (self.graph, self.model) if path and os.path.isabs(path)]
+
+    def start(self) -> "Decoding":
+        return Decoding(self)
+
+
+class Decoding:
+    def __init__(self, task: DecodeTask) -> None:
+        self.task = task
+        options = dict(task.options)
+        if task.nbest > 1 or task.lattices:
+            if options.get("lattice_beam") == 0:
+                raise FormatError("--lattice-beam 0 keeps no alternatives for --nbest or --lattices; leave it out")
+        elif task.format == "text" or task.format in HEADERS or (task.format == "ctm" and task.phones):
+            options["lattice_beam"] = 0  # these show no confidence
+        self._lists = task.bias if isinstance(task.bias, UtteranceLists) else None
+        lists = {"bias": task.bias if self._lists is None else None, "words": task.words, "slots": task.slots}
+        self.decoder = Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **lists, **options)
+        self.model = self.decoder.model
+        if task.format not in ("text", "jsonl") and not self.decoder.frame_shift:
+            raise UnsupportedError(
+                f"{task.graph}: the seconds between frames are not known, which --format {task.format} needs; "
+                "give --frame-shift, such as 0.02 for wav2vec 2.0 or 0.01 for Kaldi's features"
+            )
+        if task.format not in ("text", "jsonl") or task.phones:
+            self.decoder.graph.require_sounds("times")
+
+    def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> Sequence[str]:
+        result = self.decoder.decode(self.load(utterance), bias=self.bias(utterance), speaker=speaker)
+        return self.texts(utterance, result)
+
+    def load(self, utterance: Utterance) -> Source:
+        if isinstance(source := utterance.load(), Audio) and not self.model:
+            raise FormatError("this is audio, not scores; give the acoustic model with --model")
+        return source
+
+    def bias(self, utterance: Utterance) -> list[Entry] | None:
+        """Return the list of this utterance, or else of its recording, if each has its own."""
+        if self._lists is None:
+            return None
+        for key in (utterance.id, recording_of(utterance)[0]):
+            if key in self._lists:
+                return self._lists[key]
+        warn(f"{utterance.place}: {self._lists.source} has no list for it, so it was decoded with none")
+        return None
+
+    def texts(self, utterance: Utterance, result: Result) -> Sequence[str]:
+        if not result.complete and result.frames:
+            warn(f"{utterance.place}: no path reached the end of a sentence; if one was said, widen --beam")
+        text = self._format(utterance, result)
+        if not self.task.lattices:
+            return (text,)
+        from wfst_asr.lattice.kaldi import lattice_text
+
+        return text, lattice_text(utterance.id, result.lattice, self.decoder.graph.words)
+
+    def _format(self, utterance: Utterance, result: Result) -> str:
+        task = self.task
+        if task.format == "text":
+            if not task.nbest:
+                return text_line(utterance.id, result.text)
+            ranked = enumerate(result.nbest(task.nbest), 1)
+            return "".join(text_line(f"{utterance.id}-{rank}", each.text) for rank, each in ranked)
+        if task.format == "jsonl":
+            return json_line(utterance, result.to_dict(task.phones, *[task.nbest][: task.nbest]))
+        if task.format == "ctm":
+            return ctm_lines(utterance, [p for w in result.words for p in w.phones] if task.phones else result.words)
+        recording, offset = recording_of(utterance)
+        return json.dumps([utterance.id, recording, cues_of(result, offset)]) + "\n"
+
+
+def cues_of(result: Result, offset: float) -> list[Cue]:
+    words = [Cue(offset + w.start, offset + w.end, w.text) for w in result.words if w.start is not None and w.end]
+    if words and result.text != result.spoken:  # a written form has no times of its own, only the sentence's
+        written, start, end = result.text.split(), words[0].start, words[-1].end
+        step = (end - start) / max(1, len(written))
+        words = [Cue(start + i * step, start + (i + 1) * step, text) for i, text in enumerate(written)]
+    return make_cues([word._replace(text=" ".join(word.text.split())) for word in words if word.text.strip()])

@@ -1,0 +1,136 @@
+"""Keeps a run's results as they come, so that the same command can take it up again.
+
+The file is beside the output. Its first line names the format and the run. Each later line is a checksum and a JSON
+record of one chunk: the fingerprint of its input, and what came of it.
+"""
+
+import io
+import json
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from wfst_asr.batch.work import Done, Item, Task
+from wfst_asr.errors import UnsupportedError
+
+VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, output: str, task: Task) -> None:
+        target = Path(output).resolve()
+        self._path = target.with_name(f".{target.name}.resume")
+        self._header = f"wfst-asr journal {VERSION} {_run_fingerprint(task, target)}\n".encode()
+        self._file = open(self._path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        if not _lock(self._file):
+            self._file.close()
+            raise UnsupportedError(f"{output}: another run is writing this; give each run or shard its own output")
+        self.n_resumed = 0
+
+    def resume(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Keep the records whose input is as it was, up to the first that is not, and return the items after them."""
+        self._file.seek(0)
+        header = self._file.readline(len(self._header))
+        if header != self._header:
+            if header:
+                log.info("Starting afresh: the interrupted run had another graph, model, options or release")
+            self._file.truncate(0)
+            self._file.write(self._header)
+            return items
+        end = self._file.tell()
+        for recorded, done in self._records():
+            chunk = list(islice(items, done.n_utterances))
+            if fingerprint(chunk) != recorded:
+                log.info("The input has changed since the interrupted run")
+                items = chain(chunk, items)
+                break
+            end, self.n_resumed = self._file.tell(), self.n_resumed + len(chunk)
+        self._file.truncate(end)
+        if self.n_resumed:
+            log.info("Resuming after %s utterances", f"{self.n_resumed:,}")
+        return items
+
+    def add(self, input_fingerprint: str, done: Done) -> None:
+        record = json.dumps([input_fingerprint, *done]).encode()
+        self._file.write(b"%s %s\n" % (xxhash.xxh3_64_hexdigest(record).encode(), record))
+        self._file.flush()
+
+    def results(self) -> Iterator[Done]:
+        self._file.seek(len(self._header))
+        return (done for _, done in self._records())
+
+    def close(self, finished: bool) -> None:
+        useless = finished or self._file.seek(0, os.SEEK_END) <= len(self._header)
+        self._file.close()
+        if useless:
+            self._path.unlink(missing_ok=True)
+
+    def _records(self) -> Iterator[tuple[str, Done]]:
+        """Yield the records up to the first that was cut short or damaged."""
+        for line in self._file:
+            checksum, _, record = line[:-1].partition(b" ")
+            if checksum != xxhash.xxh3_64_hexdigest(record).encode() or not line.endswith(b"\n"):
+                return
+            input_fingerprint, *done = json.loads(record)
+            yield input_fingerprint, Done(*done)
+
+
+def fingerprint(chunk: list[Item]) -> str:
+    """Return what changes with the utterances, with their speakers' statistics, or with the files that they are in."""
+    return _digest(
+        chunk, _stamps(dict.fromkeys(chain.from_iterable(getattr(utterance, "files", ()) for utterance, _ in chunk)))
+    )
+
+
+def _run_fingerprint(task: Task, output: Path) -> str:
+    folders = [Path(path) for path in task.files if os.path.isdir(path)]
+    in_folders = [path for folder in folders for part in ("[!.]*", "conf/*") for path in folder.glob(part)]
+    code = [path for part in ("*.py", "_native.*") for path in Path(__file__).parents[1].rglob(part)]
+    paths = {*map(Path, task.files), *in_folders, *code} - {output}
+    return _digest(task, _stamps(sorted(str(path) for path in paths if path.is_file())))
+
+
+def _stamps(paths: Iterable[str]) -> list[tuple[str, int, int]]:
+    stamps = []
+    for path in paths:
+        with suppress(OSError, ValueError):
+            status = os.stat(path)
+            stamps.append((path, status.st_size, status.st_mtime_ns))
+    return stamps
+
+
+def _digest(*values: Any) -> str:
+    """The pickle is only hashed: it is never stored or loaded."""
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.fast = True  # or equal values would differ by which of their parts are the same object
+    pickler.dump(values)
+    return xxhash.xxh3_128_hexdigest(buffer.getbuffer())
+
+
+def _lock(file: Any) -> bool:
+    """Return false if another process holds the file. The lock ends with this one, however that ends."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(0)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True

@@ -1,0 +1,112 @@
+"""A pool of processes on this machine.
+
+The standard library's cannot stop a running task, hangs if a worker dies while it answers, and leaves its workers
+behind when it is killed. Here each worker has a pipe of its own, and a thread that waits on it.
+"""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any
+
+from wfst_asr.batch.work import Step, Task, Work, gathering_warnings, timed
+from wfst_asr.errors import UnsupportedError, WfstAsrError
+
+# A forked worker starts in a millisecond with all that its parent has loaded. Only on Linux is that safe.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+
+class Processes:
+    def __init__(self, task: Task, work: Work, size: int) -> None:
+        # Nor can a child use the threads or the GPU of a neural network that its parent has loaded.
+        method = "spawn" if "torch" in sys.modules and work.model and work.model.needs_audio else START_METHOD
+        context: Any = multiprocessing.get_context(method)
+        self.size = size
+        self._processes = []
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        for _ in range(size):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs, task, work if method == "fork" else None))
+            process.daemon = True
+            process.start()
+            theirs.close()
+            self._processes.append(process)
+            self._idle.put(ours)
+        self._threads = ThreadPoolExecutor(size)
+
+    def submit(self, step: Step, chunk: bytes) -> Callable[[], tuple[Any, float]]:
+        future = self._threads.submit(self._ask, step, chunk)
+
+        def wait() -> tuple[Any, float]:
+            while True:
+                try:
+                    return future.result(0.2)  # on Windows, a wait with no end is deaf to Ctrl-C
+                except TimeoutError:
+                    if future.done():
+                        return future.result()
+
+        return wait
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes:
+            process.join()
+
+    def _ask(self, step: Step, chunk: bytes) -> tuple[Any, float]:
+        pipe = self._idle.get()
+        try:
+            pipe.send((step, chunk))
+            answer = pipe.recv()
+        except (EOFError, OSError) as error:
+            raise UnsupportedError(
+                "a worker process was killed, perhaps for lack of memory; run the command again with fewer --jobs"
+            ) from error
+        finally:
+            self._idle.put(pipe)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def _serve(pipe: Connection, task: Task, work: Work | None) -> None:
+    from threadpoolctl import threadpool_limits
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    logging.disable(logging.INFO)
+    threadpool_limits(1)
+    os.environ["OMP_NUM_THREADS"] = "1"  # for libraries that are yet to load
+    try:
+        while True:
+            step, chunk = pipe.recv()
+            answer: Any
+            try:
+                if work is None:
+                    with gathering_warnings():  # the parent has shown them
+                        work = task.start()
+                answer = timed(step, work, pickle.loads(chunk))
+            except WfstAsrError as error:
+                answer = error
+            except Exception:
+                answer = RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+            pipe.send(answer)
+    except (EOFError, OSError):
+        return
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,80 @@
+"""Spreads chunks of work over processes, and gives the results back in order."""
+
+import os
+import pickle
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, Protocol
+
+from wfst_asr.batch.work import Step, Task, Work, timed
+
+CHUNK_SECONDS = 0.05  # of work: long enough to pay for its journey, short enough to share out evenly
+CLUSTER_CHUNK_SECONDS = 0.5
+MAX_CHUNK = 1000  # utterances
+PATIENCE = 0.1  # seconds of work after which a job is no longer small
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def submit(self, step: Step, chunk: bytes) -> Callable[[], tuple[Any, float]]:
+        """Begin `timed(step, ...)` on a pickled chunk, and return the function that waits for it."""
+
+    def close(self) -> None:
+        """Stop at once, whatever is under way."""
+
+
+class Workers:
+    """This process at first, and a pool once the job has shown that it needs one."""
+
+    def __init__(self, task: Task, work: Work, jobs: int | None, scheduler: str | None) -> None:
+        self._task, self._work, self._jobs = task, work, jobs or _default_jobs(work)
+        self._pool: Pool | None = None
+        # With a model, one utterance may take minutes, so this process does not try one first.
+        self._patience = 0.0 if work.model else PATIENCE
+        self._chunk_seconds = CHUNK_SECONDS
+        if scheduler:
+            from wfst_asr.batch.cluster import Cluster
+
+            self._pool, self._chunk_seconds = Cluster(task, scheduler), CLUSTER_CHUNK_SECONDS
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def map(
+        self, step: Step, items: Iterable[Any], label: Callable[[list[Any]], Any] = len
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield, for each chunk of `items`, its `label` and what `step` makes of it. Few are held at once."""
+        items, size = iter(items), 1
+        pending: deque[tuple[Any, int, Callable[[], tuple[Any, float]]]] = deque()
+        while (chunk := list(islice(items, size))) or pending:
+            if chunk and not self._pool and self._jobs > 1 and self._patience <= 0:
+                ahead = list(islice(items, self._jobs - 1))
+                items = chain(ahead, items)
+                if ahead:
+                    from wfst_asr.batch.processes import Processes
+
+                    self._pool = Processes(self._task, self._work, self._jobs)
+            if self._pool:
+                if chunk:
+                    pending.append((label(chunk), len(chunk), self._pool.submit(step, pickle.dumps(chunk))))
+                    if len(pending) < 4 * self._pool.size:
+                        continue
+                name, length, wait = pending.popleft()
+                result, seconds = wait()
+            else:
+                name, length = label(chunk), len(chunk)
+                result, seconds = timed(step, self._work, chunk)
+                self._patience -= seconds
+            size = max(1, min(int(self._chunk_seconds * length / (seconds + 1e-9)), 4 * length, MAX_CHUNK))
+            yield name, result
+
+
+def _default_jobs(work: Work) -> int:
+    if work.model and work.model.needs_audio:  # a neural network takes all cores, or the GPU, by itself
+        return 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

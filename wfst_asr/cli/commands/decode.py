@@ -1,0 +1,107 @@
+"""`wfst-asr decode`"""
+
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wfst_asr.cli import corpus, decoding
+
+if TYPE_CHECKING:
+    from wfst_asr.batch import Output
+    from wfst_asr.batch.decoding import DecodeTask
+
+FORMATS = ("text", "jsonl", "ctm", "srt", "vtt")
+ENDPOINT = 0.8
+
+
+@click.command("decode")
+@click.argument("graph")
+@decoding.model
+@click.option(
+    "-o", "--output", default="-", metavar="PATH", help="A file; for several recordings' subtitles, a folder."
+)
+@click.option("--format", type=click.Choice(FORMATS), help="[default: the output's suffix, or text]")
+@click.option("--bias", metavar="FILE", help="Phrases to favour: one list, or one for each utterance.")
+@click.option("--words", metavar="FILE", help="New words.")
+@click.option("--slot", multiple=True, metavar="NAME=FILE", help="The entries of the slot $NAME; may be repeated.")
+@click.option("--nbest", type=click.IntRange(1), metavar="N", help="Give up to N sentences, as text or jsonl.")
+@click.option("--phones", is_flag=True, help="Give the times of phones or tokens, as jsonl or ctm.")
+@click.option("--lattices", metavar="FILE", help="Also write lattices, in Kaldi's text form.")
+@click.option("--stream", is_flag=True, help="Decode one input as it arrives, and end an utterance at each pause.")
+@click.option("--endpoint", type=float, metavar="S", help=f"The pause, for --stream.  [default: {ENDPOINT}]")
+@decoding.frame_shift
+@decoding.search_options
+@corpus.options
+def command(output: str, **given: Any) -> None:
+    """Find the words in scores or, with --model, in features or audio.
+
+    INPUT is a Kaldi ark, scp, specifier or data folder, an .npy, .npz or audio file, a folder of them, or - for
+    standard input. If a run with -o is interrupted, the same command resumes it.
+    """
+    from wfst_asr.batch import Lines
+
+    suffix = Path(output.lower().removesuffix(".gz")).suffix[1:]
+    given["format"] = given["format"] or (suffix if suffix in FORMATS else "text")
+    _check(given)
+    task = _task(given)
+    work = task.start()
+    source = corpus.named_by(given, work)
+    outputs: list[Output] = [Lines(output)]
+    if given["lattices"]:
+        from wfst_asr.batch.lattices import Lattices
+
+        outputs.append(Lattices(given["lattices"], work.decoder.graph.words))
+    if given["stream"]:
+        from wfst_asr.batch.live import run_live
+
+        rate = source.sample_rate or (work.model.sample_rate if work.model else None)
+        endpoint = ENDPOINT if given["endpoint"] is None else given["endpoint"]
+        return run_live(work, replace(source, sample_rate=rate).read(), outputs, endpoint)
+    utterances = source.read()
+    if task.format in ("srt", "vtt"):
+        from wfst_asr.batch.subtitles import Subtitles
+
+        outputs[0], utterances = Subtitles.fitting(output, task.format, utterances)
+    corpus.run(task, outputs, given, work, utterances)
+
+
+def _check(given: dict[str, Any]) -> None:
+    for option, formats in (("nbest", ("text", "jsonl")), ("phones", ("jsonl", "ctm"))):
+        if given[option] and given["format"] not in formats:
+            raise click.UsageError(
+                f"{given['format']} has no place for --{option}; give --format {' or '.join(formats)}"
+            )
+    if given["endpoint"] is not None and not given["stream"]:
+        raise click.UsageError("--endpoint is for --stream; give both")
+    if given["stream"] and (given["scheduler"] or given["utt2spk"] or given["shard"] != (1, 1)):
+        raise click.UsageError("--stream decodes one input here and now; leave out --scheduler, --shard and --utt2spk")
+
+
+def _task(given: dict[str, Any]) -> "DecodeTask":
+    from wfst_asr.batch.decoding import DecodeTask
+    from wfst_asr.graph import Options
+    from wfst_asr.io.lists import read_bias, read_list, read_words
+
+    model, encoding = given["model"], given["encoding"]
+    slots: dict[str, list[Any]] = {}
+    for pair in given["slot"]:
+        name, _, path = pair.partition("=")
+        if not (name and path):
+            raise click.UsageError(f"--slot {pair} is not NAME=FILE; write, say, --slot contact=names.txt")
+        slots.setdefault(name.removeprefix("$"), []).extend(read_list(path, encoding))
+    return DecodeTask(
+        os.path.abspath(given["graph"]),
+        os.path.abspath(model) if model and os.path.exists(model) else model,
+        given["frame_shift"],
+        {option.name: given[option.name] for option in fields(Options)},
+        bias=read_bias(given["bias"], encoding) if given["bias"] else None,
+        words=read_words(given["words"], encoding) if given["words"] else None,
+        slots=slots or None,
+        format=given["format"],
+        nbest=given["nbest"] or 0,
+        phones=given["phones"],
+        lattices=bool(given["lattices"]),
+    )
