@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import shutil
 import warnings
 from functools import cache
 from itertools import islice
@@ -128,3 +130,16 @@ def test_coffee_tags_are_the_labels_of_the_orders(library, data):
         drink = [labels.get(name, "") for name in ("roast", "numberOfShots", "size", "coffeeDrink")]
         extras = " and ".join(labels[name] for name in ("sugarAmount", "milkAmount") if name in labels)
         assert library("coffee")(f"may I have a {' '.join(drink)} {extras and 'with'} {extras}").tags == labels
+
+
+def test_the_examples_in_the_docs_work(root, load, tmp_path, monkeypatch):
+    def example(page, language, first=""):
+        return re.search(f"```{language}\n({first}.*?)```", (root / "docs" / page).read_text("utf-8"), re.S)[1]
+
+    shutil.copy(root / "grammars" / "numbers.grm", tmp_path)
+    meaning = load("g.grm", example("thrax.md", "thrax"))("please dim the kitchen to forty percent")
+    assert meaning == ("dim the kitchen to 40%", "ROOT", {"intent": "dim", "room": "kitchen", "percent": "40"})
+    sentences = load("g.txt", example("grammars.md", "text", "# One"))
+    assert sentences("turn on hall lights").tags == {"state": "on", "room": "hall"}
+    monkeypatch.chdir(root)
+    exec(example("grammars.md", "python"), {})

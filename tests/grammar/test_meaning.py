@@ -52,7 +52,7 @@ def test_each_use_of_a_slot_gets_its_own_text(load):
     header = "import 'words.grm' as w; export A = "
     assert load("g.grm", header + '"$a to $a $ab";')("x to y z").written == "x to y z"
     assert load("g.grm", header + 'w.Drop["$* "] "note " w.Tag["text", "$* "];')("well note hi").tags == {"text": "hi"}
-    assert load("g.grm", header + '"$café " w.Set["who", "$café"];')("Bo") == ("Bo", "A", {"who": "Bo"})
+    assert load("g.grm", header + '"$नाम " w.Set["who", "$नाम"];')("Bo") == ("Bo", "A", {"who": "Bo"})
 
 
 def test_what_is_not_a_sentence_has_no_meaning(calls):

@@ -37,7 +37,7 @@ def test_a_line_may_have_a_weight(load):
 
 def test_files_as_people_save_them_give_the_same_words(load):
     assert (
-        load("list.txt", "\ufeffcafe\u0301 \t (a|b)\r\n\r\nc\r\n").grammar.words
+        load("list.txt", "\ufeffcafe\u0301\xa0\t (a|b)\r\n\r\nc\r\n").grammar.words
         == load("list.txt", "café (a|b)\nc").grammar.words
     )
     assert "café" in load("list.txt.gz", gzip.compress("café".encode()))

@@ -100,6 +100,15 @@ def test_script_is_never_run(xml):
     assert grammar("go").tags == {"m": 1}
 
 
+def test_elements_of_other_namespaces_are_left_out_with_one_warning(xml):
+    with pytest.warns(InputWarning, match=r"ignored 2 element.*<x>"):
+        assert "a b" in xml('<rule id="a" xmlns:o="urn:o">a<o:x>c<o:y/></o:x>b<o:x/></rule>')
+
+
+def test_keypad_words_are_their_keys(load):
+    assert "* 1 #" in load("g.gram", "#ABNF 1.0;\nmode dtmf; public $a = star 1 pound;")
+
+
 def test_urls_are_not_fetched(abnf):
     for rules in ("$a = $<http://example.invalid/g.gram>;", "base <https://example.invalid/>; $a = $<g.gram>;"):
         with pytest.raises(FormatError, match="nothing is fetched"):

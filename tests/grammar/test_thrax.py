@@ -216,6 +216,8 @@ def test_fsts_from_python_are_bytes_or_words(loaded):
         table.add_symbol(symbol)
     fst = pynini.accep("停止 [noise]", token_type=table).set_input_symbols(table).set_output_symbols(table)
     assert loaded(fst)("停止 [noise]").written == "停止 [noise]"
-    assert fst.input_symbols() is not None
+    assert loaded(fst.set_output_symbols(None))("停止 [noise]").written == "停止 [noise]"
+    with pytest.raises(FormatError, match="attach its table"):
+        loaded(fst.set_input_symbols(None))
     with pytest.raises(FormatError, match="convert it to standard"):
         loaded(pynini.accep("a", arc_type="log"))

@@ -28,7 +28,7 @@ def same_pairs(ours, theirs):
     for source in (ours, theirs):
         if not pynini.connect(source).num_states():
             return not pynini.connect(pynini.union(ours, theirs)).num_states()
-        for seed in range(1, 100):
+        for seed in range(1, 101):
             path = pynini.arcmap(pynini.randgen(pynini.connect(source), seed=seed), map_type="rmweight")
             said, written = (pynini.project(path, side).rmepsilon() for side in ("input", "output"))
             readings = [said @ fst @ written for fst in (ours, theirs)]
@@ -67,7 +67,8 @@ def test_the_comparison_tells_different_rules_apart():
 
 
 @pytest.mark.parametrize(
-    "name", ["byte", "numbers", "example", "replace", "tokenizer", "paradigms_and_features", "pdt", "bytestringcopy"]
+    "name",
+    ["byte", "numbers", "example", "replace", "tokenizer", "paradigms_and_features", "pdt", "mpdt", "bytestringcopy"],
 )
 def test_example_grammars_export_equivalent_rules(thraxcompiler, examples, name):
     assert build(thraxcompiler, examples / f"{name}.grm")

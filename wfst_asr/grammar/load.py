@@ -31,8 +31,10 @@ def load_grammar(
     `rule` names a rule, or several with commas between. `invert` is for rules that run from written to spoken.
     """
     require("pynini", "compiling a grammar")
-    from wfst_asr.grammar.formats import reader
+    from wfst_asr.grammar.formats import format_of, reader
 
+    if invert and format_of(source) not in ("thrax", "archive", "fst"):
+        raise UnsupportedError(f"{source}: only a Thrax grammar or an FST has two sides to swap; leave out --invert")
     return _guarded(source, _compiler(reader(source, rule, encoding), invert))
 
 

@@ -25,7 +25,6 @@ SPACE = lib.GRAMMAR_SPACE
 _TRANSDUCER = {"finals": "f4", "offsets": "i4", "ilabels": "i4", "olabels": "i4", "targets": "i4", "weights": "f4"}
 _DTYPES = {**_TRANSDUCER, "spellings": "i4", "spelling_offsets": "i4", "header": "u1"}
 _HIGH_BYTES = re.compile("[\udc80-\udcff]+")
-_SLOT = re.compile(r"\$(?:\*|\w+)")
 _STRAY_MARK = re.compile(f"[{OPEN}{CLOSE}]")
 
 
@@ -147,7 +146,7 @@ class Interpreter:
 
 def _slot_filler(
     spoken: Sequence[tuple[str, str]], starts: list[int], output: str, read: list[int]
-) -> Callable[[str], str]:
+) -> Callable[[str], str] | None:
     """Return what replaces the slots in successive parts of `output`.
 
     `starts` says where each word begins in the input, and `read` how much was read at each character of the output.
@@ -156,15 +155,18 @@ def _slot_filler(
     for (word, text), start in zip(spoken, starts, strict=False):
         if word == WILDCARD or is_slot(word):
             heard[word].append((start, text))
+    if not heard:
+        return None
+    pattern = re.compile("|".join(re.escape(word) + r"(?!\w)" * (word != WILDCARD) for word in sorted(heard)[::-1]))
     for dollar in re.finditer(r"\$", output):
-        if slot := _SLOT.match(compose(decode(output[dollar.start() : dollar.start() + 256]))):
+        if slot := pattern.match(compose(decode(output[dollar.start() : dollar.start() + 256]))):
             written[slot[0]].append(read[dollar.start()])
     texts = {}
     for word, said in heard.items():
         if len(said) != len(written[word]):  # the grammar drops or repeats some: each takes the one said nearest
             said = [min((abs(start - place), text) for start, text in said) for place in written[word]]
         texts[word] = iter([_STRAY_MARK.sub("\ufffd", text) for _, text in said])
-    return lambda part: _SLOT.sub(lambda slot: next(texts.get(slot[0], iter(())), slot[0]), part)
+    return lambda part: pattern.sub(lambda slot: next(texts[slot[0]], slot[0]), part)
 
 
 def _damaged(cause: str) -> FormatError:

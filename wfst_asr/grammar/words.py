@@ -86,6 +86,10 @@ def _lexicon(vocabulary: Arcs, rules: Rules) -> tuple[Spellings, pynini.Fst]:
 
 def _enter(spellings: Spellings, spelling: Sequence[int], rules: Rules) -> int:
     """Add a word, with its accents composed unless the grammar has both forms, and return its number."""
+    if rules.spoken.spelled and min(spelling) < _SPACE:
+        raise FormatError(
+            f"{rules} has a word with control character {min(spelling)}; if it is a symbol, attach its table"
+        )
     text = decode("".join([label_text(label, rules.spoken, rules) for label in spelling]))
     for word in (compose(text), text):
         if word not in spellings:

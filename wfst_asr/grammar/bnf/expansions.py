@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -88,7 +87,7 @@ class Document:
 
 
 def words(text: str) -> Series:
-    return Series(tuple(map(Word, re.findall("[^ \t\r\n]+", compose(text)))))
+    return Series(tuple(map(Word, compose(text).split())))
 
 
 def walk(expansion: Expansion) -> Iterator[tuple[Expansion, int]]:

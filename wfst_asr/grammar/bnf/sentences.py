@@ -10,7 +10,7 @@ from wfst_asr.grammar.bnf.expand import expand
 from wfst_asr.grammar.bnf.expansions import NULL, TERMINALS, Builder, Choice, Document, Expansion, Series, Tag, Word
 from wfst_asr.grammar.rules import Rules, choose_rules
 from wfst_asr.grammar.source import Source, Syntax
-from wfst_asr.io.text import compose, fields
+from wfst_asr.io.text import compose
 from wfst_asr.symbols import is_slot
 
 _SIGNS = re.compile(r"[|()\[\]{}\\/]")
@@ -57,7 +57,7 @@ def read_sentences(path: Path, rule: str | None, encoding: str) -> Rules:
         if _SIGNS.search(line):
             choice = _LINE.parse(source, place.offset, place.offset + len(line))
         else:
-            choice = Choice((Series(tuple(map(_word, fields(line)))),), (1.0,))
+            choice = Choice((Series(tuple(map(_word, line.split()))),), (1.0,))
         items += choice.items
         weights += choice.weights
     if not items:

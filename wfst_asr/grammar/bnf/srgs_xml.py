@@ -40,7 +40,7 @@ class _Element:
     def elements(self) -> list["_Element"]:
         if any(isinstance(part, str) and part.strip() for part in self.content):
             raise self.place.error(f"<{self.name}> holds loose text; put it in an <item> of a rule")
-        return [part for part in self.content if isinstance(part, _Element) and _is_ours(part)]
+        return [part for part in self.content if isinstance(part, _Element)]
 
 
 def parse_xml(source: Source) -> Form:
@@ -79,7 +79,7 @@ def _series(parent: _Element) -> Series:
     for part in parent.content:
         if isinstance(part, str):
             items += words(part.replace('"', " ")).items
-        elif _is_ours(part) and part.name != "example":
+        elif part.name != "example":
             items.append(_expansion(part))
     return Series(tuple(items))
 
@@ -113,17 +113,13 @@ def _expansion(element: _Element) -> Expansion:
     raise place.error(f"<{element.name}> cannot stand in a rule; use item, one-of, ruleref, token, tag or example")
 
 
-def _is_ours(element: _Element) -> bool:
-    if element.namespace != NAMESPACE:
-        warn(f"{element.place}: ignored <{element.name}> and what it holds, since it is not part of SRGS")
-    return element.namespace == NAMESPACE
-
-
 def _read_tree(source: Source) -> _Element:
+    """Return the top element, without the elements of other namespaces inside it."""
     parser = expat.ParserCreate(namespace_separator=" ")
     parser.buffer_text = True
     starts = [0, *(end.end() for end in re.finditer("\n", source.text))]
     stack = [_Element("", "", {}, Place(source, 0))]
+    ignored: list[_Element] = []
 
     def here() -> Place:
         return Place(source, starts[parser.CurrentLineNumber - 1] + parser.CurrentColumnNumber)
@@ -132,8 +128,13 @@ def _read_tree(source: Source) -> _Element:
         if len(stack) > MAX_NESTING:
             raise here().error(f"elements nest more than {MAX_NESTING} deep; split the rule")
         namespace, _, name = tag.rpartition(" ")
-        stack.append(_Element(namespace, name, attributes, here()))
-        stack[-2].content.append(stack[-1])
+        parent, element = stack[-1], _Element(namespace, name, attributes, here())
+        if namespace == NAMESPACE or len(stack) == 1:
+            parent.content.append(element)
+        elif parent.namespace == NAMESPACE and parent.name != "metadata":
+            ignored.append(element)
+            text(" ")
+        stack.append(element)
 
     def text(characters: str) -> None:
         content = stack[-1].content
@@ -152,4 +153,6 @@ def _read_tree(source: Source) -> _Element:
         parser.Parse(source.text, True)
     except expat.ExpatError as error:
         raise here().error(f"{expat.ErrorString(error.code)}; correct the XML") from None
+    if ignored:
+        warn(f"{ignored[0].place}: ignored {len(ignored)} element(s) that are not SRGS, such as <{ignored[0].name}>")
     return next(part for part in stack[0].content if isinstance(part, _Element))

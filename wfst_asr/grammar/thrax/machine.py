@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pynini
 
+from wfst_asr.grammar.arcs import has
 from wfst_asr.grammar.source import MAX_STATES
 
 
@@ -27,6 +28,8 @@ class Machine(NamedTuple):
         if not fst.verify():
             raise Misuse("the FST is damaged; make it again")
         inputs, outputs = (table and table.copy() for table in (fst.input_symbols(), fst.output_symbols()))
+        if outputs is None and has(fst, pynini.ACCEPTOR):
+            outputs = inputs
         return cls(fst.copy().set_input_symbols(None).set_output_symbols(None), inputs, outputs)
 
 
