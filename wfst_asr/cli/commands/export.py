@@ -1,0 +1,36 @@
+"""`wfst-asr export`"""
+
+import logging
+from pathlib import Path
+
+import click
+
+from wfst_asr.io.files import check_folder, writing
+
+
+@click.command("export")
+@click.argument("graph")
+@click.option("--model", metavar="DIR", help="Write this Kaldi model's transition-ids, in place of columns from 1.")
+@click.option("--words", metavar="FILE", help="Where to write the word table.  [default: X.words.txt for X.fst]")
+@click.option("-o", "--output", required=True, metavar="FST", help="The OpenFst file to write.")
+def command(graph: str, model: str | None, words: str | None, output: str) -> None:
+    """Write a graph's whole H∘L∘G as an OpenFst file, which Kaldi can decode with."""
+    from wfst_asr.graph import Graph
+    from wfst_asr.openfst import export_fst
+
+    if words is None and output != "-" and (Path(output).is_file() or not Path(output).exists()):
+        words = f"{output.removesuffix('.fst')}.words.txt"
+    for path in filter(None, (output, words)):
+        check_folder(path)
+    loaded = Graph.load(graph)
+    fst = export_fst(loaded, model=model)
+    with writing(output) as stream:
+        stream.write(fst.write_to_string())
+        if words:
+            with writing(words) as table:
+                table.writelines(f"{word} {label}\n".encode() for label, word in fst.output_symbols())
+    scale = 1 / loaded.defaults.lm_weight
+    logging.getLogger(__name__).info(
+        "Wrote %s, with %s states; the graph's defaults are Kaldi's --acoustic-scale=%.4g --beam=%.4g",
+        *(" and ".join(filter(None, (output, words))), f"{fst.num_states():,}", scale, scale * loaded.defaults.beam),
+    )

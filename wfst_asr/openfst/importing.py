@@ -1,0 +1,194 @@
+"""Turns a finished H∘L∘G, such as Kaldi's HCLG.fst or TLG.fst, into a graph. It needs no pynini."""
+
+import logging
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wfst_asr.acoustic.fingerprint import fingerprint
+from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.model import ModelLike, load_model
+from wfst_asr.acoustic.neural import CtcModel
+from wfst_asr.compile.defaults import default_options
+from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.graph import Graph
+from wfst_asr.graph.build import Packed
+from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_MARK, WORD, ArcList, make_arcs, pack
+from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.topology import MAX_COLUMNS, Topology
+from wfst_asr.hmm.transitions import TransitionModel
+from wfst_asr.io.files import StrPath
+from wfst_asr.lexicon import WordTable
+from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.lexicon.tokens import is_disambiguation
+from wfst_asr.openfst.file import Fst, parse_fst, read_fst, read_symbols
+
+COLUMNS, TRANSITION_IDS = "columns", "transition-ids"  # what input labels can be; an export's table is named for it
+
+_BLOCK = 1 << 16  # arcs that are rewritten at a time, within the cache
+_MOST_CHARACTERS = 256  # a CTC model with more columns is taken to have word pieces
+
+log = logging.getLogger(__name__)
+
+
+def import_fst(
+    source: Any,
+    words: StrPath | Mapping[int, str] | Sequence[str] | None = None,
+    *,
+    model: ModelLike | None = None,
+    labels: str | None = None,
+    columns: int | None = None,
+    frame_shift: float | None = None,
+    encoding: str = "utf-8",
+) -> Graph:
+    """Return the graph of an OpenFst file or a pynini FST. `words` names its output labels, unless it has a table.
+
+    Input `labels` are transition-ids if the `model` is Kaldi's, and otherwise score columns counted from 1.
+    """
+    if labels not in (None, COLUMNS, TRANSITION_IDS):
+        raise FormatError(f"the labels cannot be {labels!r}; give {COLUMNS} or {TRANSITION_IDS}")
+    if frame_shift is not None and not 0 < frame_shift < math.inf:
+        raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
+    loaded = None if model is None else load_model(model)
+    gmm = loaded if isinstance(loaded, GmmModel) else None
+    names = _names(words, encoding)
+    is_file = isinstance(source, str | os.PathLike)
+    place = os.fspath(source) if is_file else "the FST"
+    log.info("Reading %s", place)
+    fst = read_fst(source) if is_file else parse_fst(source.write_to_string(), place)
+
+    if labels is None and fst.inputs and fst.inputs.name in (COLUMNS, TRANSITION_IDS):
+        labels = fst.inputs.name
+    sources = np.arange(len(fst.counts), dtype=np.int32).repeat(fst.counts)
+    loops = fst.arcs["ilabel"][fst.arcs["target"] == sources]
+    loops = loops[loops > 0]
+    if gmm:
+        columns = gmm.transitions.n_pdfs
+    elif isinstance(loaded, CtcModel):
+        columns = max(len(loaded.tokens), loaded.blank + 1)
+    if labels == TRANSITION_IDS or (gmm and labels is None):
+        if not gmm:
+            raise FormatError(f"{place}: its labels are transition-ids; give the Kaldi model's folder with --model")
+        column_of = _pdfs(fst, loops, gmm.transitions, place)
+    else:
+        column_of = _columns(fst, columns, place)
+    n_columns = columns or len(column_of) - 1
+    if not 0 < n_columns <= MAX_COLUMNS:
+        raise FormatError(f"{place}: the model has {n_columns:,} columns; use one with 1 to {MAX_COLUMNS:,}")
+
+    graph, table = _arc_list(fst, sources, column_of, names, place)
+    del fst, sources
+    from wfst_asr.openfst.cycles import without_epsilon_cycles  # SciPy is slow to load
+
+    graph = without_epsilon_cycles(graph, place)
+    log.info("Packing %s states and %s arcs", f"{graph.n_states:,}", f"{len(graph.arcs):,}")
+    cells, (start,) = pack(graph, [graph.start], hmm=True)
+    if not (cells["label"] == FINAL).any():
+        raise FormatError(f"{place}: no path leads to a final state; check the steps that made the FST")
+    return Graph(
+        Packed(cells, int(start), np.empty((0, 1), np.int32)),
+        Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)),
+        WordTable.of(table),
+        default_options(_kind(gmm, loops, n_columns), grammar=False),
+        frame_shift=frame_shift or (loaded.frame_shift if loaded else None),
+        model_id=_fingerprint(gmm),
+    )
+
+
+def _fingerprint(gmm: GmmModel | None) -> int | None:
+    try:
+        return fingerprint(gmm) if gmm else None
+    except UnsupportedError:  # a folder needs no phones.txt to decode with
+        return None
+
+
+def _names(words: StrPath | Mapping[int, str] | Sequence[str] | None, encoding: str) -> Mapping[int, str] | None:
+    if isinstance(words, str | os.PathLike):
+        return read_symbols(words, encoding)
+    return dict(enumerate(words)) if isinstance(words, Sequence) else words and dict(words)
+
+
+def _pdfs(fst: Fst, loops: Ints, model: TransitionModel, place: str) -> Ints:
+    """Return the column of each transition-id, once sure that the labels are this model's."""
+    if (highest := fst.arcs["ilabel"].max(initial=0)) > model.n_ids:
+        raise FormatError(
+            f"{place}: it has the input label {highest:,}, and the model has {model.n_ids:,} transition-ids; "
+            "give the model that it was built for, and remove any disambiguation symbols"
+        )
+    if not len(loops) and model.is_loop[1:].any():
+        raise FormatError(f"{place}: it has no self-loops; give the finished HCLG.fst, which add-self-loops writes")
+    # Not all: a word of one HMM state may follow itself.
+    if np.count_nonzero(model.is_loop[loops]) < 0.75 * len(loops):
+        raise FormatError(
+            f"{place}: its self-loops are not the model's; give the model that it was built for, "
+            f"or --labels {COLUMNS} if its labels count pdfs from 1"
+        )
+    return np.r_[EPSILON, model.pdf[1:]].astype(np.int32)
+
+
+def _columns(fst: Fst, n_columns: int | None, place: str) -> Ints:
+    """Return the column of each input label."""
+    highest = int(fst.arcs["ilabel"].max(initial=0))
+    if highest > (most := n_columns or MAX_COLUMNS):
+        raise FormatError(
+            f"{place}: it has the input label {highest:,}, for {most:,} score columns at most; "
+            "if its labels are Kaldi's transition-ids, give the model's folder with --model"
+        )
+    if fst.inputs:  # it also lists the columns that no word uses
+        listed = (label for label, name in fst.inputs.by_label.items() if not is_disambiguation(name))
+        highest = max([highest, *(label for label in listed if label <= MAX_COLUMNS)])
+    return np.arange(EPSILON, highest, dtype=np.int32)
+
+
+def _kind(gmm: GmmModel | None, loops: Ints, n_columns: int) -> str:
+    """Tell which defaults suit the graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
+    if gmm:
+        return "gmm" if gmm.gmms else "hybrid"
+    if 4 * np.bincount(loops, minlength=1).max() <= len(loops):
+        return "hybrid"
+    return "characters" if n_columns <= _MOST_CHARACTERS else "pieces"
+
+
+def _arc_list(
+    fst: Fst, sources: Ints, column_of: Ints, names: Mapping[int, str] | None, place: str
+) -> tuple[ArcList, list[str]]:
+    """Rewrite the arcs where they lie. One with a column and a word reads the column, and a new one ends the word."""
+    worded = np.flatnonzero(fst.arcs["olabel"])
+    table, marks = _words(fst, fst.arcs["olabel"][worded], names, place)
+    worded, marks = worded[marks >= 0], marks[marks >= 0]
+    arcs = fst.arcs.view(ARC)
+    for first in range(0, len(arcs), _BLOCK):
+        old = fst.arcs[first : first + _BLOCK]
+        arcs[first : first + _BLOCK] = make_arcs(len(old), column_of[old["ilabel"]], old["weight"], old["target"])
+
+    emits, n_states = arcs["label"][worded] >= 0, len(fst.finals)
+    arcs["label"][worded[~emits]], arcs["mark"][worded[~emits]] = WORD, marks[~emits]
+    ends, which = np.unique(arcs["target"][worded[emits]] * np.int64(MAX_WORDS) + marks[emits], return_inverse=True)
+    arcs["target"][worded[emits]] = n_states + which
+    finals = np.flatnonzero(fst.finals < np.inf)
+    added = (
+        make_arcs(len(ends), WORD, 0, *np.divmod(ends, MAX_WORDS)),
+        make_arcs(len(finals), FINAL, fst.finals[finals]),
+    )
+    graph = ArcList(n_states, fst.start, sources, arcs)
+    if arcs["cost"].max(initial=0) == np.inf:
+        graph = graph.only(arcs["cost"] < np.inf)
+    return graph.plus(np.r_[n_states : n_states + len(ends), finals], np.r_[added], n_states + len(ends)), table
+
+
+def _words(fst: Fst, labels: Ints, names: Mapping[int, str] | None, place: str) -> tuple[list[str], Ints]:
+    """Return the words that the output `labels` name, and each label's number among them."""
+    if names is None and fst.outputs is None:
+        raise FormatError(f"{place}: it has no table of its words; give the words.txt that goes with it with --words")
+    names = fst.outputs.by_label if names is None and fst.outputs else names or {}
+    used, which = np.unique(labels, return_inverse=True)
+    if missing := [label for label in used.tolist() if label not in names]:
+        raise FormatError(f"{place}: no word has its output label {missing[0]}; give the words.txt that goes with it")
+    is_word = np.array([not is_disambiguation(names[label]) for label in used.tolist()], bool)
+    if np.count_nonzero(is_word) >= MAX_WORDS:
+        raise FormatError(f"{place}: it has {len(used):,} words; use a graph with under {MAX_WORDS:,}")
+    numbers = np.where(is_word, is_word.cumsum() - 1, NO_MARK).astype(np.int32)
+    return [names[label] for label in used[is_word].tolist()], numbers[which]
