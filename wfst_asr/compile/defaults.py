@@ -3,8 +3,8 @@
 from wfst_asr.graph import Options
 
 _BY_MODEL = {
-    "characters": Options(beam=11, lm_weight=0.6, word_bonus=0.5, lattice_beam=8),
-    "pieces": Options(beam=11, lm_weight=0.2, word_bonus=0.5, lattice_beam=8),
+    "characters": Options(beam=8, lm_weight=0.5, unknown_cost=5),
+    "pieces": Options(beam=8, lm_weight=0.15, unknown_cost=5),
     "gmm": Options(beam=160, lm_weight=15, lattice_beam=80, max_active=7000),
     "hybrid": Options(beam=15, lm_weight=1, lattice_beam=8, max_active=7000),
 }

@@ -79,7 +79,7 @@ def hmm_topology(model: TransitionModel, tree: ContextTree, phones: PhoneSet, se
         is_pause=(np.arange(n) == phones.silence).astype(np.uint8),
         delay=has_right,
         pause=-1 if phones.silence is None else phones.silence,
-        pause_cost=-math.log(SILENCE_PROBABILITY) * silent,
+        pause_cost=math.log(1 / SILENCE_PROBABILITY - 1),
         word_cost=-math.log(1 - SILENCE_PROBABILITY) * silent,
         states=np.concatenate(tables.states),
         moves=np.concatenate(tables.moves),

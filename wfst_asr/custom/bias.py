@@ -37,7 +37,7 @@ MAX_CREDIT = 2.0  # in beams: promising more would only keep hopeless words aliv
 _NEVER = 1e4
 
 
-class _Phrases(NamedTuple):
+class SplitPhrases(NamedTuple):
     words: list[str]  # distinct
     entries: list[Entry]  # where each first occurs
     rows: NDArray[np.intp]  # of indices into `words`
@@ -48,7 +48,7 @@ class _Phrases(NamedTuple):
 def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given: Given, numbers: Any) -> Part:
     """Prepare a bias list. `numbers` gives, by folded word, the numbers of the request's new words."""
     graph.require_sounds("bias phrases")
-    phrases = _split(entries)
+    phrases = split_phrases(entries)
     known = graph.words.find_all(phrases.words)
     if graph.grammar and (known < 0).any():
         entry, word = phrases.entries[known.argmin()], phrases.words[known.argmin()]
@@ -87,7 +87,7 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     return Part(phrases.words, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
 
 
-def _split(entries: Sequence[Entry]) -> _Phrases:
+def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:
     rows = [entry.text.split(" ") for entry in entries]
     carriers = {}
     for index in (i for i, row in enumerate(rows) if CARRIER in row):
@@ -106,7 +106,7 @@ def _split(entries: Sequence[Entry]) -> _Phrases:
     first_of: dict[str, int] = {}
     firsts, items = np.unique([first_of.setdefault(fold(word), i) for i, word in enumerate(every)], return_inverse=True)
     owners = ragged.row_of(offsets, firsts).tolist()
-    return _Phrases([every[i] for i in first_of.values()], [entries[i] for i in owners], items, offsets, weights)
+    return SplitPhrases([every[i] for i in first_of.values()], [entries[i] for i in owners], items, offsets, weights)
 
 
 def _lengths(variants: Variants) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ def matching_model(graph: Graph, source: ModelLike) -> AcousticModel:
     if isinstance(model, GmmModel):
         if graph.is_ctc or model.transitions.n_pdfs != graph.topology.n_columns:
             cause = f"it has {model.transitions.n_pdfs} pdfs, and the graph reads {graph.topology.n_columns} columns"
-        elif graph.model_id not in (None, fingerprint(model)):
+        elif graph.model_id is not None and graph.model_id != fingerprint(model):
             cause = "it has other phones or another tree"
     elif isinstance(model, CtcModel) and names is not None:
         pairs = enumerate(zip(model.tokens, names, strict=False))

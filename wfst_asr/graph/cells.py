@@ -42,12 +42,17 @@ class ArcList(NamedTuple):
 
     def plus(self, sources: ArrayLike, arcs: Cells, n_states: int = 0) -> "ArcList":
         """Return the graph with more arcs, and with at least `n_states` states."""
-        sources = np.concatenate([self.sources, np.broadcast_to(sources, len(arcs))], dtype=np.int32)
-        arcs = np.concatenate([self.arcs.view(np.complex128), arcs.view(np.complex128)]).view(ARC)
-        return ArcList(max(self.n_states, n_states), self.start, sources, arcs)
+        return joined([self, ArcList(n_states, self.start, np.broadcast_to(sources, len(arcs)), arcs)])
 
     def only(self, chosen: NDArray[Any]) -> "ArcList":
         return self._replace(sources=self.sources[chosen], arcs=select(self.arcs, chosen))
+
+
+def joined(parts: Sequence[ArcList]) -> ArcList:
+    """Return the arcs of several lists over the same states."""
+    sources = np.concatenate([part.sources for part in parts], dtype=np.int32)
+    arcs = np.concatenate([part.arcs.view(np.complex128) for part in parts]).view(ARC)
+    return ArcList(max(part.n_states for part in parts), parts[0].start, sources, arcs)
 
 
 def no_arcs(n_states: int, start: int = 0) -> ArcList:

@@ -30,6 +30,10 @@ class Variants(NamedTuple):
     failures: dict[int, str]  # why a phrase has none
     guessed: list[str]
 
+    def only(self, rows: NDArray[np.intp]) -> "Variants":
+        labels, offsets = ragged.take(self.labels, self.offsets, rows)
+        return self._replace(owners=self.owners[rows], labels=labels, offsets=offsets, costs=self.costs[rows])
+
 
 class Sounds(ABC):
     gap: int  # the label between the words of a phrase
@@ -97,9 +101,9 @@ class Spelled(Sounds):
         owners[again] = -1
         owners = np.r_[owners, np.array(again, np.int32)[slow.owners]]
         rows = np.argsort(owners, kind="stable")[len(again) :]
-        labels, offsets = ragged.take(np.r_[letters, slow.labels], np.r_[offsets, offsets[-1] + slow.offsets[1:]], rows)
+        labels, offsets = np.r_[letters, slow.labels], np.r_[offsets, offsets[-1] + slow.offsets[1:]]
         failures = {again[i]: why for i, why in slow.failures.items()}
-        return Variants(owners[rows], labels, offsets, np.r_[costs, slow.costs][rows], failures, [])
+        return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, []).only(rows)
 
     def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
         return [(0.0, tuple(self.tokens.spell(entry.sounds or entry.text)))]

@@ -35,7 +35,7 @@ class Topology:
     separator: int = -1  # the label that must end each word
     pause: int = -1  # the label that may repeat between words
     pause_cost: float = 0.0
-    word_cost: float = 0.0  # of not pausing once more
+    word_cost: float = 0.0  # of not pausing after it; a pause costs the difference
 
     @property
     def n_contexts(self) -> int:

@@ -7,7 +7,9 @@ static int by_label_then_cost(const void *left, const void *right) {
     uint32_t x = (uint32_t)a->label, y = (uint32_t)b->label; /* unsigned, so that epsilons come last */
     if (x != y)
         return x < y ? -1 : 1;
-    return a->cost != b->cost ? (a->cost < b->cost ? -1 : 1) : (a->mark > b->mark) - (a->mark < b->mark);
+    if (a->cost != b->cost)
+        return a->cost < b->cost ? -1 : 1;
+    return a->mark != b->mark ? (a->mark < b->mark ? -1 : 1) : (a->target > b->target) - (a->target < b->target);
 }
 
 static int by_cost_then_label(const void *left, const void *right) {

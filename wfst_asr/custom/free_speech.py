@@ -1,0 +1,47 @@
+"""Free speech for a graph with a lexicon. One subgraph serves all of a grammar's wildcards, so its file holds none."""
+
+import numpy as np
+
+from wfst_asr.custom.parts import FIRST_SLOT, Part, subgraph_of, tree_of
+from wfst_asr.graph import Graph
+from wfst_asr.graph.cells import RETURN, Cells, make_arcs, no_arcs, pack
+from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.sounds import Spoken, Variants
+from wfst_asr.lexicon import ragged
+from wfst_asr.symbols import WILDCARD
+
+LETTER_COST = 1.0  # shorter words are commoner, which is all that a lexicon tells of their odds
+PHONE_COST = 2.0  # in the speech between spotted phrases
+
+
+def free_speech(graph: Graph) -> dict[int, Part]:
+    """Return, by its role, the part that hears a word of free speech, if the graph needs one."""
+    if WILDCARD not in graph.calls or not isinstance(graph.sounds, Spoken):
+        return {}
+    role, lexicon = FIRST_SLOT + graph.calls.index(WILDCARD), graph.sounds.lexicon
+    variants = _all_variants(graph.sounds)
+    if WILDCARD not in graph.words:  # it only passes over speech, and has no need of the words
+        return {role: Part([""], subgraph_of(graph, WILDCARD, _phone_loop(graph, variants, role * MAX_WORDS)))}
+    costs = LETTER_COST * np.array([len(word) for word in lexicon.words.tolist()])
+    costs += np.logaddexp.reduce(-costs)
+    marks = role * MAX_WORDS + np.arange(len(costs), dtype=np.int32)
+    return {role: Part(lexicon.words, subgraph_of(graph, WILDCARD, tree_of(graph, variants, marks, 0, costs, costs)))}
+
+
+def _all_variants(sounds: Spoken) -> Variants:
+    lexicon = sounds.lexicon
+    labels, offsets = sounds.phones.encode_lexicon(lexicon), lexicon.unit_offsets
+    ended = (labels[offsets[1:] - 1] == sounds.separator) & (np.diff(offsets) > 1)
+    labels, offsets = np.delete(labels, offsets[1:][ended] - 1), ragged.offsets_from(np.diff(offsets) - ended)
+    owners = np.repeat(np.arange(len(lexicon), dtype=np.int32), np.diff(lexicon.variant_offsets))
+    return Variants(owners, labels, offsets, -np.log(np.maximum(lexicon.probabilities, 1e-30)), {}, [])
+
+
+def _phone_loop(graph: Graph, variants: Variants, mark: int) -> Cells:
+    """Return any phones that stand inside words, and then one that ends a word."""
+    labels, offsets, separator = variants.labels, variants.offsets, graph.topology.separator
+    last = np.unique(labels[offsets[1:] - 1])
+    inner = np.unique(np.delete(labels, np.r_[offsets[:-1], offsets[1:] - 1]))
+    loop = no_arcs(3).plus(0, make_arcs(len(inner), inner, PHONE_COST, 0))
+    loop = loop.plus(0, make_arcs(len(last), last, PHONE_COST, 1 if separator >= 0 else 2))
+    return pack(loop.plus(1, make_arcs(1, separator, 0, 2)).plus(2, make_arcs(1, RETURN, 0, 0, mark)), [0])[0]
