@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from wfst_asr.custom import Custom
+from wfst_asr.decoder.partial import Progress
 from wfst_asr.decoder.reading import read
 from wfst_asr.decoder.transcriber import Transcriber
 from wfst_asr.errors import FormatError, UnsupportedError
@@ -27,7 +28,7 @@ class Stream:
         self._search, self._transcriber, self._custom, self._scorer = search, transcriber, custom, scorer
         self._pause = 0 if endpoint is None else _frames_of(endpoint, transcriber)
         self._first_frame, self._finished = 0, False
-        search.begin(custom.request.struct)
+        self._begin()
 
     def accept(self, chunk: Any) -> list[Result]:
         """Take more input. With an endpoint, return the utterances that it ends, which the stream then forgets."""
@@ -39,14 +40,14 @@ class Stream:
             if result.nearest or result.text:
                 ended.append(result)
             self._first_frame += self._search.frames
-            self._search.begin(self._custom.request.struct)
+            self._begin()
         return ended
 
     def partial(self) -> Result:
         """Return the best words so far. Those marked `final` will stay."""
         if self._finished:
             return self._result
-        return self._read(self._search.partial(), partial=True)
+        return self._progress.partial(self._search)
 
     def finish(self) -> Result:
         """Return the last utterance; with no endpoint, the only one."""
@@ -56,8 +57,12 @@ class Stream:
             self._result, self._finished = self._read(self._search.finish()), True
         return self._result
 
-    def _read(self, outcome: Any, partial: bool = False) -> Result:
-        return read(self._transcriber, self._custom.names, outcome, self._first_frame, partial)
+    def _begin(self) -> None:
+        self._search.begin(self._custom.request.struct)
+        self._progress = Progress(self._transcriber, self._custom.names, self._first_frame)
+
+    def _read(self, outcome: Any) -> Result:
+        return read(self._transcriber, self._custom.names, outcome, self._first_frame)
 
 
 def _frames_of(endpoint: Seconds, transcriber: Transcriber) -> int:

@@ -1,40 +1,64 @@
 """Gives words and their phones their times."""
 
-from wfst_asr.decoder.transcriber import Heard, Transcriber
-from wfst_asr.result import Phone, Seconds, Word
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+from wfst_asr.decoder.heard import Heard
+from wfst_asr.decoder.transcriber import Transcriber
+from wfst_asr.decoder.views import Later
+from wfst_asr.graph.cells import GAP
+from wfst_asr.result import Phone, Seconds, Word, times_of
 from wfst_asr.search.path import Records, Span, units_of
 
 
-def timed_words(
-    transcriber: Transcriber, path: Records, heard: list[Heard], first_frame: int, n_stable: int | None
-) -> tuple[Word, ...]:
-    """An entry of several words is split where it is said in as many parts as it is written."""
-    graph, shift = transcriber.graph, transcriber.frame_shift
-    names, is_pause = graph.sounds.unit_names() if graph.sounds else [], graph.topology.is_pause
+def frame_shift_of(transcriber: Transcriber) -> Seconds | None:
+    """An imported graph does not tell where its words begin and end, so they get no times."""
+    return transcriber.frame_shift if transcriber.graph.sounds else None
 
-    def times(start: int, end: int) -> tuple[Seconds | None, Seconds | None, int, int]:
-        start, end = first_frame + start, first_frame + end
-        return (round(start * shift, 6), round(end * shift, 6), start, end) if shift else (None, None, start, end)
 
-    def phones(spans: list[Span]) -> tuple[Phone, ...]:
-        units = units_of(path, spans[0].first, spans[-1].last)
-        ends = [frame for _, frame in units[1:]] + [spans[-1].end]
+class Timer:
+    """Times one path, which begins at `first_frame` of its stream."""
+
+    def __init__(self, transcriber: Transcriber, path: Records, first_frame: int) -> None:
+        self._graph, self._shift = transcriber.graph, frame_shift_of(transcriber)
+        self._path, self._first_frame = path, first_frame
+
+    def words(self, heard: list[Heard], confidences: Sequence[float] | None, n_stable: int) -> tuple[Word, ...]:
+        """An entry of several words is split if it is said in as many parts. Each mark of a word has a confidence."""
+        words: list[Word] = []
+        sureness: Iterator[float | None] = repeat(None) if confidences is None else iter(confidences)
+        for item in heard:
+            spans, n_stable = item.spans, n_stable - len(item.spans)
+            if len(spans) == 1:
+                parts = [(item.text, spans[0], spans[0], next(sureness))]
+            else:
+                texts, each = item.text.split(" "), _by_span(spans, sureness)
+                whole = [(item.text, spans[0], spans[-1], each[-1])]
+                parts = list(zip(texts, spans, spans, each, strict=True)) if len(texts) == len(spans) else whole
+            for text, first, last, confidence in parts:
+                if text:
+                    times = times_of(self._first_frame + first.start, self._first_frame + last.end, self._shift)
+                    phones = Later(self._phones, first.first, last.last, last.end)
+                    words.append(Word(text, *times, confidence, item.unknown, item.slot, n_stable >= 0, phones))
+        return tuple(words)
+
+    def _phones(self, first: int, last: int, end: int) -> tuple[Phone, ...]:
+        if not self._graph.sounds:
+            return ()
+        names, is_pause, offset = self._graph.sounds.unit_names(), self._graph.topology.is_pause, self._first_frame
+        units = units_of(self._path, first, last)
+        ends = [frame for _, frame in units[1:]] + [end]
         return tuple(
-            Phone(names[u], *times(start, end)) for (u, start), end in zip(units, ends, strict=False) if not is_pause[u]
+            Phone(names[unit], *times_of(offset + start, offset + end, self._shift))
+            for (unit, start), end in zip(units, ends, strict=False)
+            if not is_pause[unit]
         )
 
-    words, n_spans = [], 0
-    for item in heard:
-        n_spans += len(item.spans)
-        final, texts = n_stable is None or n_spans <= n_stable, item.text.split(" ")
-        parts = (
-            zip(texts, ([span] for span in item.spans), strict=True)
-            if len(texts) == len(item.spans)
-            else [(item.text, item.spans)]
-        )
-        words += [
-            Word(text, *times(spans[0].start, spans[-1].end), None, item.unknown, item.slot, final, phones(spans))
-            for text, spans in parts
-            if text
-        ]
-    return tuple(words)
+
+def _by_span(spans: list[Span], confidences: Iterator[float | None]) -> list[float | None]:
+    """The parts of a phrase share the confidence of its last."""
+    each: list[float | None] = []
+    for count, span in enumerate(spans, 1):
+        if span.word != GAP:
+            each += [next(confidences)] * (count - len(each))
+    return each

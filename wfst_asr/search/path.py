@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from wfst_asr.graph.cells import FIRST_UNIT
 from wfst_asr.native import pointer
 from wfst_asr.search._native import ffi, lib
-from wfst_asr.search.search import Network
+from wfst_asr.search.search import Network, Search
 
 RECORD = np.dtype([("previous", "i4"), ("mark", "i4"), ("frame", "i4"), ("graph", "f4"), ("cost", "f8")])
+CLOSE_CALL = np.dtype([("frame", "i4"), ("closeness", "f4")])
 SPAN = np.dtype([(name, "f4" if field.type.cname == "float" else "i4") for name, field in ffi.typeof("Span").fields])
 
 Records = NDArray[Any]
@@ -28,6 +29,15 @@ class Span(NamedTuple):
 
 def copy_records(records: Any, count: int) -> bytes:
     return ffi.buffer(records, count * RECORD.itemsize)[:]
+
+
+def copy_calls(outcome: Any) -> bytes:
+    return ffi.buffer(outcome.calls, outcome.n_calls * CLOSE_CALL.itemsize)[:]
+
+
+def settle(search: Search, n_spans: int) -> bool:
+    """Leave the first spans of the last partial path out of later ones, unless the path cannot be cut there."""
+    return lib.search_settle(search._search, n_spans)
 
 
 def words_of(outcome: Any) -> list[int]:

@@ -1,0 +1,114 @@
+"""The sentences that the search could not rule out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from wfst_asr.errors import require
+from wfst_asr.lattice.arcs import Arcs, costs_of
+from wfst_asr.lattice.confidence import Calibration
+from wfst_asr.lattice.nbest import distinct_paths
+from wfst_asr.result import Seconds, Word, times_of
+
+
+class Sentence(NamedTuple):
+    text: str
+    cost: float
+    words: tuple[Word, ...]
+
+
+class Link(NamedTuple):
+    """An arc with one word, or with none."""
+
+    source: int
+    target: int
+    word: str
+    graph: float
+    acoustic: float
+    frames: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lattice:
+    """An acyclic graph of words, from node 0 to the highest node. A sentence may have several paths, which differ in time.
+
+    `arcs` has the fields source, target, word, start, end, graph and acoustic, and is sorted by target. A word indexes
+    `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `floor`.
+    """
+
+    arcs: Arcs
+    words: list[str]
+    slots: dict[int, str]  # by word: the slot that it fills
+    floor: float
+    frames: int
+    lm_weight: float  # by which the graph costs have been multiplied
+    calibration: Calibration | None = None
+    frame_shift: Seconds | None = None
+    first_frame: int = 0  # of the utterance in its stream
+
+    def __repr__(self) -> str:
+        return f"<Lattice of {len(self.arcs):,} arcs>"
+
+    def indices(self) -> Iterator[list[int]]:
+        """Yield the best path of each sentence, cheapest first, as indices into `arcs`."""
+        return distinct_paths(self.arcs, [word.split(" ") if word else [] for word in self.words])
+
+    def paths(self) -> Iterator[Arcs]:
+        return map(self.arcs.take, self.indices())
+
+    def cost(self, path: Arcs) -> float:
+        return self.floor + float(costs_of(path).sum())
+
+    def confidences(self, path: Arcs) -> list[float] | None:
+        """Return one for each arc but the last."""
+        return self.calibration and self.calibration.confidences(self.calibration.clues(self.arcs, path))
+
+    def nbest(self, count: int) -> list[Sentence]:
+        """Return the cheapest different sentences as they were spoken. `Result.nbest` has more, but needs the graph."""
+        return [self._sentence(path) for path in islice(self.paths(), count)]
+
+    def links(self) -> Iterator[Link]:
+        """Yield the arcs with each phrase split into words, and each pause before a word as a link of its own."""
+        final = spare = int(self.arcs["target"][-1])
+        rows = self.arcs[["source", "target", "word", "start", "end", "graph", "acoustic"]].tolist()
+        times = [0] * final + [self.frames]
+        for source, target, _, _, end, _, _ in rows:
+            times[target] = max(times[target], times[source], end)
+        for source, target, word, start, _, graph, acoustic in rows:
+            parts, time, end = self.words[word].split(" "), times[source], times[target]
+            if parts[0] and time < start <= end:
+                yield Link(source, spare := spare + 1, "", 0.0, 0.0, start - time)
+                source, time = spare, start
+            share = (end - time) // len(parts)
+            for part in parts[:-1]:
+                yield Link(source, spare := spare + 1, part, 0.0, 0.0, share)
+                source, time = spare, time + share
+            yield Link(source, target, parts[-1], graph, acoustic, end - time)
+
+    def to_fst(self) -> Any:
+        """Return a pynini acceptor over the tropical semiring, with a table of its own words."""
+        pynini = require("pynini", "A lattice as an FST")
+        fst, table, links = pynini.Fst(), pynini.SymbolTable(), list(self.links())
+        table.add_symbol("<eps>")
+        fst.add_states(1 + max(link.target for link in links))
+        for source, target, word, graph, acoustic, _ in links:
+            label = table.add_symbol(word) if word else 0
+            fst.add_arc(source, pynini.Arc(label, label, graph + acoustic, target))
+        fst.set_start(0).set_final(int(self.arcs["target"][-1]), self.floor)
+        return fst.rmepsilon().topsort().set_input_symbols(table).set_output_symbols(table)
+
+    def _sentence(self, path: Arcs) -> Sentence:
+        rows, confidences = path[["word", "start", "end", "spelled"]].tolist()[:-1], self.confidences(path)
+        words = tuple(
+            Word(
+                self.words[word],
+                *times_of(self.first_frame + start, self.first_frame + end, self.frame_shift),
+                confidences and confidences[i],
+                bool(spelled),
+                self.slots.get(word),
+            )
+            for i, (word, start, end, spelled) in enumerate(rows)
+            if self.words[word]
+        )
+        return Sentence(" ".join(word.text for word in words), self.cost(path), words)

@@ -1,0 +1,64 @@
+/* Word lattices. Nodes are numbered in topological order, from the start to the one final node. Costs are in nats.
+ * A `void *` points to a type of search/native/api.h, whose functions this extension does not have. */
+#pragma once
+#include <stdbool.h>
+
+#include "lm/native/automaton.h"
+
+typedef struct {
+    int32_t source, target; /* arcs are sorted by target */
+    int32_t word;           /* -1 on the arcs into the final node */
+    int32_t start, end;     /* the word's frames */
+    float graph, acoustic;
+
+    int32_t spelled;  /* 1 if the word was spelled out */
+    int32_t letters;  /* a hash, which tells such words apart */
+    int32_t units;    /* how many it has */
+    float misfit;     /* their acoustic cost above each frame's best */
+    float closeness;  /* the sum over its frames' close calls */
+
+    /* Among the lattice's steps: those that the arc takes, and those that hold its word's units. */
+    int32_t first_step, last_step, first_unit, last_unit;
+} WordArc;
+
+typedef struct {
+    WordArc *arcs;
+    void *steps; /* the search's records, but each with only its own cost */
+    int32_t n_arcs, n_steps;
+} WordLattice;
+
+/* Join the search's records into words, keeping the arcs on paths within `beam` of the best, and from each node only
+ * so many spellings, whose number grows exponentially with a word's length. The first arc into each node is the one
+ * that the search took. NULL means that memory ran out. */
+WordLattice *lattice_of(const void *network, const void *records, int32_t n_records, const void *calls, int32_t n_calls,
+                        float beam, int32_t spellings);
+void lattice_free(WordLattice *lattice);
+
+/* Copy the path of first arcs, and return its length. */
+int32_t first_path(const WordArc *arcs, int32_t n_arcs, WordArc *path);
+
+/* Set the cost of the cheapest way from each node to the end. */
+void costs_to_end(const WordArc *arcs, int32_t n_arcs, double *costs);
+
+/* Split nodes by their state in `lm`. Word w is said as words[offsets[w]] to words[offsets[w + 1] - 1]. In the result,
+ * `graph` is what `lm` charges for an arc, NaN if it has no cost for it, and `word` is the index of the original arc.
+ * NULL means that it would have over `max_arcs`, or that memory ran out. */
+WordLattice *lattice_expand(const WordArc *arcs, int32_t n_arcs, const LmAutomaton *lm, const int32_t *words,
+                            const int32_t *offsets, int32_t unknown, int32_t max_arcs);
+
+/* What tells whether a word is right. A rival is a path that lacks the word where it is. */
+typedef struct {
+    float one;
+    float odds, flat_odds; /* the log odds of its posterior, and of that with all costs divided by FLATTENING */
+    float margin;          /* the best rival's cost above the best path with the word */
+    float neighbours;      /* the mean flat odds of the words on each side */
+    float misfit, misfit_rate, closeness;
+    float length, pace; /* the logarithms of its units, and of the frames of each */
+    float spelled;
+} Clues;
+
+/* Paths that cost this much more than the best, divided by the temperature, count for nothing. */
+enum { REACH = 8, FLATTENING = 3 };
+
+/* Fill the clues of each arc of `path`, with costs divided by `temperature`. False means that memory ran out. */
+bool find_clues(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, Clues *clues);
