@@ -6,21 +6,52 @@ import numpy as np
 
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
+from wfst_asr.compile.free_speech import among_fillers, any_spelling, loop_wildcards
+from wfst_asr.compile.grammar_defaults import GRAMMAR_DEFAULTS
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.grammar import arcs as fst_arrays
 from wfst_asr.grammar.model import Grammar
 from wfst_asr.graph.build import assemble, grow_words
 from wfst_asr.graph.cells import CALL, FINAL, ArcList, make_arcs
-from wfst_asr.graph.sounds import Given
+from wfst_asr.graph.sounds import Given, Sounds, Spelled, Variants
 from wfst_asr.lexicon import WordTable
-from wfst_asr.symbols import WILDCARD, is_slot
+from wfst_asr.symbols import UNKNOWN, WILDCARD, is_slot
 
 
-def compile_grammar(grammar: Grammar, place: str, acoustics: Acoustics, given: Given) -> dict[str, Any]:
+def compile_grammar(
+    grammar: Grammar, place: str, acoustics: Acoustics, given: Given, spot: bool = False
+) -> dict[str, Any]:
     """Return the parts of a `Graph` that come from a grammar."""
+    sounds, defaults = acoustics.sounds, GRAMMAR_DEFAULTS[acoustics.kind]
     calls = [word for word in grammar.words if is_slot(word) or word == WILDCARD]
+    variants = _variants(grammar, calls, place, sounds, given)
+    topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls)
+    if WILDCARD in calls:
+        words = loop_wildcards(words, calls.index(WILDCARD), defaults.free_word)
+    if spot:
+        calls += [WILDCARD] * (WILDCARD not in calls)
+        words = among_fillers(words, calls.index(WILDCARD), defaults.free_word)
+    spells = WILDCARD in calls and isinstance(sounds, Spelled)  # otherwise custom/free_speech.py serves the CALL
+    if spells and UNKNOWN in grammar.words:
+        raise FormatError(f"{place}: {UNKNOWN} cannot be a word beside free speech; write {WILDCARD} in its place")
+
+    # Determinizing L∘G might never end where G has no deterministic form.
+    graph = (compose if grammar.deterministic else grow_words)(words, variants, sounds.gap, topology)
+    return {
+        "packed": assemble(graph, topology),
+        "topology": topology,
+        "words": WordTable.of([*grammar.words, *[UNKNOWN] * spells]),
+        "calls": tuple(calls),
+        "spelling": any_spelling(topology.n_labels, defaults.free_letter) if spells else None,
+        "grammar": words,
+        "meaning": grammar.meaning.to_arrays() | defaults.tolerance.to_arrays(),
+        "spotting": spot,
+    }
+
+
+def _variants(grammar: Grammar, calls: list[str], place: str, sounds: Sounds, given: Given) -> Variants:
+    """Return the ways to say the grammar's words, and name all that are guessed or have none."""
     spoken = np.array([i for i, word in enumerate(grammar.words) if word not in calls], np.int32)
-    sounds = acoustics.sounds
     variants = sounds.variants([grammar.words[word] for word in spoken], given)
     if variants.failures:
         others = ", ".join(grammar.words[spoken[i]] for i in list(variants.failures)[1:])
@@ -28,19 +59,7 @@ def compile_grammar(grammar: Grammar, place: str, acoustics: Acoustics, given: G
         raise FormatError(f"{place}: {cause}, in a --words file" + (f"; the same goes for {others}" if others else ""))
     if variants.guessed:
         warn(f"{place}: guessed how to say {', '.join(variants.guessed)}")
-    variants = variants._replace(owners=spoken[variants.owners])
-
-    topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls)
-    # Determinizing L∘G might never end where G has no deterministic form.
-    graph = (compose if grammar.deterministic else grow_words)(words, variants, sounds.gap, topology)
-    return {
-        "packed": assemble(graph, topology),
-        "topology": topology,
-        "words": WordTable.of(grammar.words),
-        "calls": tuple(calls),
-        "grammar": words,
-        "meaning": grammar.meaning.to_arrays(),
-    }
+    return variants._replace(owners=spoken[variants.owners])
 
 
 def _word_graph(grammar: Grammar, calls: list[str]) -> ArcList:

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from wfst_asr.custom.parts import FIRST_SLOT
-from wfst_asr.grammar.meaning import Interpreter
+from wfst_asr.decoder.grouping import sentences_among, with_wildcards_joined
+from wfst_asr.decoder.heard import Heard
+from wfst_asr.decoder.mismatch import Gauge
+from wfst_asr.decoder.sentences import Sentences
+from wfst_asr.grammar.meaning import Interpreter, Meaning
 from wfst_asr.graph.cells import GAP
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.sounds import Spelled
@@ -14,18 +18,9 @@ from wfst_asr.graph.topology import Ctc
 from wfst_asr.lexicon.words import fold
 from wfst_asr.search.path import Records, Span, split_words, units_of
 from wfst_asr.search.search import Network
+from wfst_asr.symbols import WILDCARD
 
 Names = dict[int, Sequence[str]]  # a request's texts, by role
-
-
-class Heard(NamedTuple):
-    """A word of the graph, or one entry of a list."""
-
-    symbol: str  # as the grammar or the n-gram has it: a slot's name, say
-    text: str
-    spans: list[Span]  # one for each of its spoken parts
-    unknown: bool = False
-    slot: str | None = None
 
 
 class Transcriber:
@@ -34,10 +29,29 @@ class Transcriber:
     def __init__(self, network: Network, frame_shift: float | None) -> None:
         self.network, self.frame_shift = network, frame_shift
         self.graph = graph = network.graph
+        self.printed, self._symbols = _Printed(graph.words, graph.outputs), _Printed(graph.words, {})
         self.interpreter = Interpreter.from_arrays(graph.meaning) if graph.grammar else None
-        self.printed = _Printed(graph.words, graph.outputs)
+        if graph.grammar:
+            self.gauge, self.sentences = Gauge(graph), Sentences(graph)
+        self._has_wildcard = bool(graph.grammar) and WILDCARD in graph.words
 
     def hear(self, path: Records, names: Names) -> list[Heard]:
+        """Return a path's words. In spotting, those outside the phrases that were found have no text."""
+        heard = self._words(path, names)
+        if self.graph.spotting:
+            return self._spotted(path, heard)
+        return with_wildcards_joined(self.sentences, heard) if self._has_wildcard else heard
+
+    def interpret(self, spoken: Sequence[tuple[str, str]]) -> Meaning | None:
+        assert self.interpreter
+        return self.interpreter.interpret(spoken)
+
+    def labels_of(self, path: Records, first: int, last: int) -> list[int]:
+        """Return the letters or phones among some records, without the pauses."""
+        units = [unit for unit, _ in units_of(path, first, last) if not self.graph.topology.is_pause[unit]]
+        return [letter for unit in units for letter in self._letters[unit]] if self.graph.is_ctc else units
+
+    def _words(self, path: Records, names: Names) -> list[Heard]:
         graph, heard, spans = self.graph, [], []
         for span in split_words(self.network, path):
             spans.append(span)
@@ -45,24 +59,36 @@ class Transcriber:
                 continue
             role, index = divmod(span.word, MAX_WORDS)
             if role >= FIRST_SLOT:
-                slot = graph.calls[role - FIRST_SLOT]
-                heard.append(Heard(slot, names[role][index], spans, slot=slot[1:]))
+                call = graph.calls[role - FIRST_SLOT]
+                text = self._in_case(names[role][index]) if call == WILDCARD else names[role][index]
+                heard.append(Heard(call, text, spans, slot=None if call == WILDCARD else call[1:]))
             elif role:
                 heard.append(Heard(names[role][index], names[role][index], spans))
             elif graph.spelling and index == graph.unknown_word:
                 heard.append(self._spelled_out(path, span))
             else:
-                heard.append(Heard(graph.words[index], self.printed[index], spans))
+                heard.append(Heard(self._symbols[index], self.printed[index], spans))
             spans = []
         return heard
 
+    def _spotted(self, path: Records, words: list[Heard]) -> list[Heard]:
+        heard = []
+        for group, is_phrase in sentences_among(self.sentences, words):
+            if is_phrase and self.gauge.phrase(path, group) <= self.network.options.reject_threshold:
+                heard += [item._replace(phrase=group[0].spans[0].first) for item in group]
+            else:
+                heard += [Heard(item.symbol, "", item.spans) for item in group]
+        return heard
+
     def _spelled_out(self, path: Records, span: Span) -> Heard:
-        sounds, letters = self.graph.sounds, self._letters
-        assert isinstance(sounds, Spelled)
-        text = sounds.tokens.write([x for column, _ in units_of(path, span.first, span.last) for x in letters[column]])
-        if (known := self.graph.words.find(text)) >= 0 and not self.graph.grammar:
-            return Heard(self.graph.words[known], self.printed[known], [span])
-        return Heard(self.graph.words[span.word], self._in_case(text), [span], unknown=True)
+        graph = self.graph
+        assert isinstance(graph.sounds, Spelled)
+        if graph.grammar and not self._has_wildcard:  # between spotted phrases
+            return Heard(WILDCARD, "", [span])
+        text = graph.sounds.tokens.write(self.labels_of(path, span.first, span.last))
+        if not graph.grammar and (known := graph.words.find(text)) >= 0:
+            return Heard(graph.words[known], self.printed[known], [span])
+        return Heard(WILDCARD if graph.grammar else graph.words[span.word], self._in_case(text), [span], unknown=True)
 
     @cached_property
     def _letters(self) -> list[list[int]]:
@@ -73,12 +99,12 @@ class Transcriber:
 
     @cached_property
     def _in_case(self) -> Any:
-        """Spelled-out words take the case of the graph's own, if they have one."""
+        """Spelled-out and free words take the case of most of the graph's own, whose names may have capitals."""
         words = self.graph.words
-        sample = "".join(
-            word for i in range(min(len(words), 200)) if not (word := words[i]).startswith(("<", "$", "["))
-        )
-        return str.upper if sample.isupper() else str.lower if sample.islower() else str
+        sample = [word for i in range(min(len(words), 200)) if not (word := words[i]).startswith(("<", "$", "["))]
+        if "".join(sample).isupper():
+            return str.upper
+        return str.lower if 2 * sum(map(str.islower, sample)) > len(sample) else str
 
 
 class _Printed(dict[int, str]):
