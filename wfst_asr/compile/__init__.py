@@ -30,6 +30,7 @@ def compile_graph(
     grammar: Any = None,
     rule: str | None = None,
     invert: bool = False,
+    spot: bool = False,
     static: bool = False,
     words: Any = None,
     frame_shift: float | None = None,
@@ -43,8 +44,8 @@ def compile_graph(
     require("pynini", "Compiling")
     if (lm is None) == (grammar is None):
         raise FormatError("a graph needs either an n-gram or a grammar; give one of --lm and --grammar")
-    if grammar is None and (rule or invert):
-        raise FormatError("--rule and --invert are for grammars; leave them out with --lm")
+    if grammar is None and (rule or invert or spot):
+        raise FormatError("--rule, --invert and --spot are for grammars; leave them out with --lm")
     if frame_shift is not None and not 0 < frame_shift < math.inf:
         raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
     entries = word_entries(words, encoding)
@@ -59,7 +60,7 @@ def compile_graph(
         from wfst_asr.grammar.load import load_grammar
 
         loaded = load_grammar(grammar, rule, invert=invert, encoding=encoding)
-        parts = compile_grammar(loaded, place, acoustics, by_word(entries))
+        parts = compile_grammar(loaded, place, acoustics, by_word(entries), spot)
     else:
         from wfst_asr.compile.ngram import compile_ngram
         from wfst_asr.lm.load import load
@@ -68,7 +69,7 @@ def compile_graph(
         parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
     return Graph(
         **parts,
-        defaults=default_options(acoustics.kind, lm is None),
+        defaults=default_options(acoustics.kind, lm is None, bool(parts.get("spelling"))),
         frame_shift=frame_shift or acoustics.frame_shift,
         model_id=acoustics.model_id,
         sounds=acoustics.sounds,

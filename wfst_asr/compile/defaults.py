@@ -1,17 +1,18 @@
 """The options that each kind of graph starts with, chosen on tuning sets as docs/benchmarks.md describes."""
 
+from wfst_asr.compile.grammar_defaults import GRAMMAR_DEFAULTS
 from wfst_asr.graph import Options
 
-_BY_MODEL = {
+NGRAM_DEFAULTS = {
     "characters": Options(beam=8, lm_weight=0.5, unknown_cost=5),
     "pieces": Options(beam=8, lm_weight=0.15, unknown_cost=5),
-    "gmm": Options(beam=160, lm_weight=15, lattice_beam=80, max_active=7000),
-    "hybrid": Options(beam=15, lm_weight=1, lattice_beam=8, max_active=7000),
+    "gmm": Options(beam=136, look_ahead=4, lm_weight=14, word_bonus=-8, lattice_beam=112, max_active=4000),
+    "hybrid": Options(beam=15, max_active=7000),
 }
 
-# A grammar is small, and has no other way to go on once its right path is pruned.
-_GRAMMAR_BEAMS = {"characters": 40, "pieces": 30, "gmm": 400, "hybrid": 40}
 
-
-def default_options(kind: str, grammar: bool) -> Options:
-    return _BY_MODEL[kind].but(beam=_GRAMMAR_BEAMS[kind] if grammar else None)
+def default_options(kind: str, grammar: bool, open_vocabulary: bool = True) -> Options:
+    if grammar:
+        return GRAMMAR_DEFAULTS[kind].options
+    options = NGRAM_DEFAULTS[kind]
+    return options if open_vocabulary or kind in ("gmm", "hybrid") else options.for_closed_vocabulary()

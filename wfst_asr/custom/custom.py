@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from wfst_asr.custom.bias import bias_phrases
+from wfst_asr.custom.free_speech import free_speech
 from wfst_asr.custom.parts import BIAS, FIRST_SLOT, NEW, SAVED, Part
 from wfst_asr.custom.slots import fill_slot, slot_role
 from wfst_asr.custom.words import new_words, pronunciations, with_variants
@@ -27,7 +28,8 @@ class Custom:
     @classmethod
     def of(cls, graph: Graph) -> "Custom":
         """Prepare what the graph has saved."""
-        return cls(graph, graph, {SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {}, [])
+        saved = {SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {}
+        return cls(graph, graph, free_speech(graph) | saved, [])
 
     def but(self, options: Options, bias: Any = None, words: Any = None, slots: Any = None) -> "Custom":
         """Return this with other lists in the place of its own. Each may be raw, or prepared as a `Custom`."""

@@ -38,7 +38,10 @@ class Decoder:
         **options: Any,
     ) -> None:
         self.graph = graph if isinstance(graph, Graph) else Graph.load(graph)
-        self.options = self.graph.defaults.but(**options)
+        defaults = self.graph.defaults
+        if options.get("closed_vocabulary") and self.graph.spelling and not self.graph.grammar:
+            defaults = defaults.for_closed_vocabulary()
+        self.options = defaults.but(**options)
         self.model: AcousticModel | None = None
         if model is not None:
             from wfst_asr.decoder.models import matching_model

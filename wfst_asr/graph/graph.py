@@ -172,5 +172,6 @@ class Graph:
         stored.check(not self.spelling or (self.is_ctc and isinstance(self.sounds, Spelled)), "spelling")
         if self.grammar:
             n_states, start, _, arcs = self.grammar
+            stored.check((arcs["mark"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
             stored.check(0 <= start < n_states <= len(arcs) + 1 and (arcs["label"] < len(self.words)).all(), "grammar")
             stored.check(((arcs["target"].astype(np.uint32) < n_states) & (arcs["label"] >= CALL)).all(), "grammar")

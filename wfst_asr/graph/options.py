@@ -8,31 +8,35 @@ from typing import Any
 from wfst_asr.errors import FormatError
 
 
-def _option(default: Any, meaning: str, least: float = -1e6) -> Any:
-    return field(default=default, metadata={"help": meaning, "least": least})
+def _option(default: Any, meaning: str, least: float = -1e6, most: float = 1e6) -> Any:
+    return field(default=default, metadata={"help": meaning, "range": (least, most)})
 
 
 @dataclass(frozen=True)
 class Options:
     """A path costs, in nats: acoustic + `lm_weight` × graph − `word_bonus` for each word."""
 
-    beam: float = _option(16.0, "Prune hypotheses that cost this much more than the best.", 1e-3)
-    max_active: int = _option(5000, "Keep about this many hypotheses at most.", 1)
+    beam: float = _option(16.0, "Prune hypotheses that cost this much more than the best.", 1e-3, math.inf)
+    max_active: int = _option(5000, "Keep about this many hypotheses at most.", 1, math.inf)
+    look_ahead: int = _option(0, "Prune an HMM search by this many frames to come, too.", 0, 16)
     lm_weight: float = _option(1.0, "Multiplies the graph's costs.", 1e-6)
     word_bonus: float = _option(0.0, "Taken off the cost for each word.")
     blank_penalty: float = _option(0.0, "Added to the cost of each CTC blank.")
-    lattice_beam: float = _option(8.0, "Keep alternatives within this of the best; 0 keeps none.", 0)
+    lattice_beam: float = _option(8.0, "Keep alternatives within this of the best; 0 keeps none.", 0, math.inf)
     closed_vocabulary: bool = _option(False, "Never spell out a word that the graph lacks.", 0)
     unknown_cost: float = _option(0.0, "The language model's cost of a spelled-out word, besides its letters.")
     bias_weight: float = _option(1.0, "Multiplies every bias phrase's bonus.", 0)
-    reject_threshold: float = _option(1.0, "Refuse a grammar's sentence whose mismatch is above this.", 0)
+    reject_threshold: float = _option(1.0, "Refuse a grammar's sentence whose mismatch is above this.", 0, math.inf)
 
     def __post_init__(self) -> None:
         for option in fields(self):
-            value, least = getattr(self, option.name), option.metadata["least"]
-            most = math.inf if option.name.endswith(("beam", "threshold", "active")) else 1e6
+            value, (least, most) = getattr(self, option.name), option.metadata["range"]
             if not (isinstance(value, Real) and least <= value <= most):  # type: ignore[operator]
                 raise FormatError(f"{option.name} cannot be {value!r}; give a number from {least:g} to {most:g}")
+
+    def for_closed_vocabulary(self) -> "Options":
+        """With no spelling to fall back on, a CTC search needs a wider beam to get past a word that it lacks."""
+        return replace(self, beam=1.5 * self.beam)
 
     def but(self, **changes: Any) -> "Options":
         """Return these options with the changes that are not None."""

@@ -48,7 +48,7 @@ class Network:
         spelled = WILDCARD if graph.grammar else None if options.closed_vocabulary else OPEN
         return {
             **{name: getattr(options, name) for name in ("beam", "lm_weight", "word_bonus", "blank_penalty")},
-            "label_beam": options.beam,
+            "look_ahead": 0 if graph.is_ctc else int(options.look_ahead),
             "lattice_beam": min(options.lattice_beam, options.beam),
             "max_active": int(min(options.max_active, 2**31 - 1)),
             "spelling_call": graph.calls.index(spelled) if graph.spelling and spelled in graph.calls else -1,

@@ -20,6 +20,7 @@ from wfst_asr.io.files import check_folder
 @click.option("--grammar", metavar="FILE", help="Thrax, a FAR, JSGF, SRGS or a list of sentences.")
 @click.option("--rule", metavar="NAME", help="The grammar's rule to use.")
 @click.option("--invert", is_flag=True, help="The grammar runs from written to spoken.")
+@click.option("--spot", is_flag=True, help="Find the grammar's phrases inside longer speech.")
 @click.option("--static", is_flag=True, help="Compose all of the n-gram into the graph.")
 @click.option("--words", type=Path, metavar="FILE", help="New words, and how words sound.")
 @decoding.frame_shift

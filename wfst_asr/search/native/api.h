@@ -25,8 +25,9 @@ typedef struct {
 } Network;
 
 typedef struct {
-    float beam, label_beam, lattice_beam;
+    float beam, lattice_beam;
     int32_t max_active;
+    int32_t look_ahead; /* HMM only: the frames to come that pruning takes into account */
     float lm_weight, word_bonus, blank_penalty;
     int32_t spelling_call; /* the subgraph number under which words are spelled out, or -1 */
     float unknown_cost;    /* paid at the end of such a word */
@@ -74,12 +75,20 @@ typedef struct {
 /* Split a path into spans, at most one a record, and return their number. */
 int32_t split_words(const Network *network, const Record *path, int32_t n, Span *spans);
 
+/* A CTC frame whose two best columns are within CLOSE_CALL nats: `closeness` is by how much. Confidence reads these. */
+enum { CLOSE_CALL = 8 };
+typedef struct {
+    int32_t frame;
+    float closeness;
+} CloseCall;
+
 /* It stays valid until the next call on its search. */
 typedef struct {
     const Record *lattice, *path;
     const Span *spans;
     const int32_t *words; /* of the spans */
-    int32_t n_lattice, n_path, n_spans;
+    const CloseCall *calls;
+    int32_t n_lattice, n_path, n_spans, n_calls;
     int32_t n_stable;     /* spans that no later frame can change */
     int32_t highest_word; /* INT32_MAX if a span is a GAP or was spelled out */
     int32_t frames;
@@ -103,3 +112,7 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
 /* The best path so far; and the best of all, which ends the utterance. NULL means that memory ran out. */
 const Outcome *search_partial(Search *search);
 const Outcome *search_finish(Search *search);
+
+/* Straight after search_partial: leave its first spans, which must be stable, out of later partial paths. False, with
+ * no effect, if the next word's mark lies among their records. */
+bool search_settle(Search *search, int32_t n_spans);

@@ -8,6 +8,8 @@ typedef struct {
 } Rest;
 #include "search/native/closure.h"
 
+static const float WIDENING = 1.6f;
+
 /* Return the first of a state's arcs whose label is not below `letter`. */
 INLINE const Arc *seek(const State *state, int32_t letter) {
     const Arc *arc = arcs_of(state);
@@ -41,7 +43,7 @@ static void arrive(Search *search, Token *token, const Rest *rest) {
         return;
     if (rest->letter < rest->end)
         read_letter(search, token, *rest);
-    else if (token->state->loop == 0 && !place(search, *token, rest->mark))
+    else if (token->state->loop == 0 && !place(search, *token, rest->mark, token->cost))
         return;
     if (token->state->epsilons)
         follow_epsilons(search, token, rest);
@@ -62,9 +64,9 @@ INLINE void expand(Search *search, const Token *from) {
         token.held = (uint16_t)label->column;
         const int32_t *offsets = network->letter_offsets + label->column;
         if (token.held == from->held)
-            place(search, token, NO_MARK);
+            place(search, token, NO_MARK, token.cost);
         else if (offsets[0] == offsets[1])
-            place(search, token, FIRST_UNIT - label->column);
+            place(search, token, FIRST_UNIT - label->column, token.cost);
         else
             read_letter(search, &token,
                         (Rest){network->letters + offsets[0], network->letters + offsets[1], FIRST_UNIT - label->column});
@@ -72,7 +74,13 @@ INLINE void expand(Search *search, const Token *from) {
 }
 
 void ctc_step(Search *search) {
-    for (const Token *token = search->current.at, *end = token + search->current.n; token < end; token++)
+    const Token *token = search->current.at, *end = token + search->current.n;
+    expand(search, token);
+    /* The columns were listed for a best token that can use the best of them. If it cannot, more are within the beam. */
+    float room = search->cutoff - token->cost;
+    if (RARELY(room > WIDENING * search->beam))
+        list_labels(search, room), expand(search, token);
+    while (++token < end)
         if (token->cost < search->limit)
             expand(search, token);
 }

@@ -5,39 +5,50 @@ typedef void Rest;
 #include "search/native/closure.h"
 
 static void arrive(Search *search, Token *token, const Rest *rest) {
-    if (token->cost < search->cutoff && place(search, *token, NO_MARK) && token->state->epsilons)
+    float outlook = search->next_best < 0 ? token->cost : INFINITY; /* it reads no column, so it has none to compare */
+    if (token->cost < search->cutoff && place(search, *token, NO_MARK, outlook) && token->state->epsilons)
         follow_epsilons(search, token, rest);
 }
 
 void hmm_start(Search *search, Token token) { arrive(search, &token, NULL); }
 
-INLINE void expand(Search *search, const Token *from, const float *row, float top) {
+INLINE void expand(Search *search, const Token *from, Frame frame) {
     const State *state = from->state;
     const float scale = search->options.lm_weight;
     Token token = *from;
     charge(&token, scale * state->loop);
-    token.cost += top - row[state->column];
-    if (token.cost < search->cutoff)
-        place(search, token, NO_MARK);
-
+    float outlook = token.cost + frame.outlook[state->column];
+    if (outlook < search->cutoff) {
+        token.cost += frame.costs[state->column];
+        place(search, token, NO_MARK, outlook);
+    }
     for (const Arc *arc = arcs_of(state), *end = arc + state->emitting; arc < end; arc++) {
         token = *from;
         charge(&token, scale * arc->cost);
-        if (token.cost >= search->cutoff)
+        if (token.cost + frame.least >= search->cutoff)
             break;
-        token.cost += top - row[arc->label];
-        if (token.cost < search->cutoff) {
+        if ((outlook = token.cost + frame.outlook[arc->label]) < search->cutoff) {
+            token.cost += frame.costs[arc->label];
             PREFETCH(token.state = target_of(arc));
-            place(search, token, arc->mark);
+            place(search, token, arc->mark, outlook);
         }
     }
 }
 
-void hmm_step(Search *search, const float *row, float top) {
+void hmm_step(Search *search) {
+    const Frame frame = unqueue_frame(search);
     for (const Token *token = search->current.at, *end = token + search->current.n; token < end; token++)
         if (token->cost < search->limit)
-            expand(search, token, row, top);
-    for (int32_t i = 0, n = search->next.n; i < n; i++) {
+            expand(search, token, frame);
+
+    const int32_t n = search->next.n;
+    for (int32_t i = 0; search->network.lm && i < n; i++) {
+        const Token *token = search->next.at + i;
+        const Arc *arc = arcs_of(token->state) + token->state->emitting;
+        if (token->state->epsilons && arc->label == WORD)
+            foresee_word(search, token->lm, arc->mark);
+    }
+    for (int32_t i = 0; i < n; i++) {
         Token token = search->next.at[i];
         if (token.state->epsilons && token.cost < search->cutoff)
             follow_epsilons(search, &token, NULL);

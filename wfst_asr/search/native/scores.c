@@ -10,6 +10,7 @@
 #endif
 
 enum { BLOCK = 32, FLOAT_INFINITY = 0x7F800000 };
+static const float OUTLOOK_SHARE = 0.15f, OUTLOOK_DECAY = 0.7f;
 
 INLINE float as_float(int32_t bits) {
     float value;
@@ -31,12 +32,12 @@ INLINE float widen(uint16_t half) {
     return as_float(bits | (half & 0x8000 ? INT32_MIN : 0));
 }
 
-VECTORISED const float *read_row(Search *search, const void *scores, bool half, float *top) {
+VECTORISED void read_row(Search *search, const void *scores, bool half) {
     const int32_t n = search->network.n_columns;
     const float *row = scores;
     if (half) {
         const uint16_t *restrict halves = scores;
-        float *restrict wide = search->row;
+        float *restrict wide = search->widened;
         for (int32_t i = 0; i < n; i++)
             wide[i] = widen(halves[i]);
         row = wide;
@@ -46,10 +47,9 @@ VECTORISED const float *read_row(Search *search, const void *scores, bool half, 
         int32_t bits = as_bits(row[i]), key = (bits & INT32_MAX) > FLOAT_INFINITY ? INT32_MAX : ordered(bits);
         highest = key > highest ? key : highest;
     }
-    *top = as_float(ordered(highest));
-    if (RARELY(!(fabsf(*top) < INFINITY)))
+    search->row = row, search->top = as_float(ordered(highest));
+    if (RARELY(!(fabsf(search->top) < INFINITY)))
         search->status = NOT_A_NUMBER;
-    return row;
 }
 
 static int by_cost(const void *left, const void *right) {
@@ -80,9 +80,9 @@ INLINE int lowest_bit(uint32_t bits) {
 }
 
 /* The blank is always listed, so that a token can wait out a frame that the graph has no use for. */
-VECTORISED void list_labels(Search *search, const float *row, float top) {
+VECTORISED void list_labels(Search *search, float beam) {
     const int32_t blank = search->network.blank, n_columns = search->network.n_columns;
-    const float least = top - search->options.label_beam;
+    const float *row = search->row, top = search->top, least = top - beam;
     Label *labels = search->labels;
     int32_t n = 0;
     labels[n++] = (Label){blank, top - row[blank] + search->options.blank_penalty};
@@ -101,6 +101,36 @@ VECTORISED void list_labels(Search *search, const float *row, float top) {
         }
     }
     sort_labels(labels, search->n_labels = n);
+}
+
+INLINE float *queued(const Search *search, int32_t later) {
+    return search->queue + (size_t)((search->frame + later) % (search->options.look_ahead + 1)) * search->network.n_columns;
+}
+
+VECTORISED void queue_row(Search *search) {
+    const float *restrict row = search->row, top = search->top;
+    float *restrict costs = queued(search, search->n_queued++);
+    for (int32_t i = 0, n = search->network.n_columns; i < n; i++)
+        costs[i] = top - row[i];
+}
+
+/* A state lasts for some frames, so a token whose column is about to do badly will soon be pruned anyway. It may have
+ * moved on by then, so later frames count for less, and none for more than a share of the beam. */
+VECTORISED Frame unqueue_frame(Search *search) {
+    const int32_t n = search->network.n_columns;
+    const float *costs = queued(search, 0), most = OUTLOOK_SHARE * search->options.beam;
+    float *restrict outlook = search->queue + (size_t)(search->options.look_ahead + 1) * n, weight = 1;
+    memcpy(outlook, costs, (size_t)n * sizeof *outlook);
+    for (int32_t later = 1; later < search->n_queued; later++, weight *= OUTLOOK_DECAY) {
+        const float *restrict coming = queued(search, later);
+        for (int32_t i = 0; i < n; i++)
+            outlook[i] += weight * (coming[i] < most ? coming[i] : most);
+    }
+    int32_t least = INT32_MAX;
+    for (int32_t i = 0; i < n; i++) /* none is negative, so their bits are in order */
+        least = as_bits(outlook[i]) < least ? as_bits(outlook[i]) : least;
+    search->n_queued--;
+    return (Frame){costs, outlook, as_float(least)};
 }
 
 bool are_probabilities(const float *row, int32_t n) {

@@ -32,9 +32,9 @@ bool grow_tokens(Search *search) {
 
 /* Measure the beam from this token, unless it has no future. A bonus that it has not yet earned is left out, lest the
  * hypotheses that must take over when a bias word fails be pruned for it. */
-void tighten(Search *search, int32_t index) {
+void tighten(Search *search, int32_t index, float outlook) {
     const Token *token = search->next.at + index;
-    float cutoff = token->cost + search->beam;
+    float cutoff = outlook + search->beam;
     for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
         const Subgraph *subgraph = search->request.subgraphs + i;
         if ((uintptr_t)token->state - (uintptr_t)subgraph->cells < (size_t)subgraph->n_cells * sizeof(Cell))
@@ -88,12 +88,12 @@ static void close_frame(Search *search) {
     }
 }
 
-static void step(Search *search, const float *row, float top) {
+static void step(Search *search) {
     open_frame(search);
     if (search->network.blank >= 0)
         ctc_step(search);
     else
-        hmm_step(search, row, top);
+        hmm_step(search);
     if (search->next_best >= 0 || search->next.n) {
         search->next_best = search->next_best < 0 ? 0 : search->next_best;
         close_frame(search);
@@ -104,30 +104,41 @@ static void step(Search *search, const float *row, float top) {
         collect_records(search);
 }
 
+static void take_ctc_row(Search *search) {
+    list_labels(search, search->options.beam);
+    bool only_blank = search->n_labels == 1;
+    if (!only_blank)
+        note_close_call(search);
+    if (only_blank && search->resting) /* no token can move */
+        search->base += search->labels->cost;
+    else
+        step(search);
+    search->resting = only_blank, search->frame++;
+}
+
+/* Search the queued HMM frames, but for the last `kept`. */
+static void drain(Search *search, int32_t kept) {
+    for (; search->n_queued > kept; search->frame++)
+        step(search);
+}
+
 int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause) {
     const int32_t n_columns = search->network.n_columns;
     const size_t row_size = (size_t)n_columns * (half ? sizeof(uint16_t) : sizeof(float));
-    for (int64_t work = 0; *frame < end && search->status == OK; work += search->current.n + n_columns / 16 + 1) {
+    for (int64_t work = 0; *frame < end && search->status == OK; work += n_columns / 16 + 1) {
         if (work > WORK_BETWEEN_SIGNALS)
             return PAUSED;
-        float top;
-        const float *row = read_row(search, (const char *)scores + (size_t)*frame * row_size, half, &top);
-        if (RARELY(!search->frame && search->status == OK && are_probabilities(row, n_columns)))
+        read_row(search, (const char *)scores + (size_t)*frame * row_size, half);
+        if (RARELY(!search->frame && search->status == OK && are_probabilities(search->row, n_columns)))
             search->status = PROBABILITIES;
         if (search->status != OK)
             break;
-        bool only_blank = false;
-        if (search->network.blank >= 0) {
-            list_labels(search, row, top);
-            only_blank = search->n_labels == 1;
-            work += (int64_t)search->current.n * search->n_labels;
-        }
-        if (only_blank && search->resting)
-            search->base += search->labels->cost;
+        if (search->network.blank >= 0)
+            take_ctc_row(search);
         else
-            step(search, row, top);
-        search->resting = only_blank, search->floor -= top;
-        search->frame++, ++*frame;
+            queue_row(search), drain(search, search->options.look_ahead);
+        search->floor -= search->top, ++*frame;
+        work += (int64_t)search->current.n * (1 + search->n_labels);
         if (pause && at_endpoint(search, pause))
             return ENDPOINT;
     }
@@ -138,7 +149,8 @@ void search_begin(Search *search, const Request *request) {
     const Network *network = &search->network;
     search->request = request ? *request : (Request){0};
     search->status = OK, search->frame = search->n_records = search->collect_at = 0;
-    search->base = search->floor = 0;
+    search->old = search->settled = search->heard_until = search->n_calls = 0;
+    search->base = search->floor = search->n_queued = 0;
     search->resting = search->stuck = false;
     search->beam = search->options.beam;
     Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
@@ -158,8 +170,9 @@ const Outcome *search_finish(Search *search) {
     if (network->blank >= 0 && network->separator >= 0) { /* the end of the utterance ends its last word */
         search->labels[0] = (Label){network->n_columns, 0}, search->labels[1] = (Label){network->blank, 0};
         search->n_labels = 2, search->beam = INFINITY;
-        step(search, NULL, 0);
+        step(search);
     }
+    drain(search, 0);
     Token best = search->current.at[0];
     bool complete = false;
     for (int32_t i = 0; i < search->current.n; i++) {
@@ -183,9 +196,10 @@ Search *search_new(const Network *network, const Options *options) {
         return NULL;
     search->network = *network, search->options = *options;
     search->shift = 63, search->serial = 1;
-    search->row = malloc((size_t)network->n_columns * sizeof *search->row);
+    search->widened = malloc((size_t)network->n_columns * sizeof *search->widened);
+    search->queue = malloc((size_t)network->n_columns * (options->look_ahead + 2u) * sizeof *search->queue);
     search->labels = malloc(((size_t)network->n_columns + 2) * sizeof *search->labels);
-    bool allocated = search->row && search->labels && grow_records(search) && grow_tokens(search);
+    bool allocated = search->widened && search->queue && search->labels && grow_records(search) && grow_tokens(search);
     search->current = search->next, search->next = (Tokens){0};
     return allocated && grow_tokens(search) ? search : (search_free(search), NULL);
 }
@@ -193,7 +207,8 @@ Search *search_new(const Network *network, const Options *options) {
 void search_free(Search *search) {
     if (!search)
         return;
-    free(search->current.at), free(search->next.at), free(search->table), free(search->row), free(search->labels);
+    free(search->current.at), free(search->next.at), free(search->table), free(search->labels);
+    free(search->widened), free(search->queue);
     free(search->records), free(search->path), free(search->fates), free(search->spans), free(search->words);
-    free(search);
+    free(search->calls), free(search);
 }

@@ -44,6 +44,13 @@ typedef union {
     int32_t place; /* then, where it has moved */
 } Fate;
 
+/* An answer of the n-gram. Tokens ask the same thing frame after frame, and its table is far from the cache. */
+typedef struct {
+    uint64_t key;
+    LmArc arc;
+} Answer;
+enum { ANSWER_BITS = 12 };
+
 struct Search {
     Network network;
     Options options;
@@ -65,48 +72,69 @@ struct Search {
     bool resting; /* every token holds the blank */
     bool stuck;   /* some frame left no token, and was passed over */
 
-    float *row; /* float16 scores, widened */
+    const float *row; /* the scores that were last read */
+    float top;        /* the highest of them */
+    float *widened;   /* room for float16 scores */
+    float *queue;     /* HMM: a ring of the costs of this frame and those read beyond it, and a row for their outlook */
+    int32_t n_queued;
     Label *labels;
     int32_t n_labels;
 
     Record *records, *path;
     int32_t n_records, collect_at;
+    int32_t old, settled; /* records: the last that collecting leaves alone, and the first of a partial path */
+    int32_t heard_until;  /* the frame after the last whose best CTC column was no pause */
+    CloseCall *calls;
+    int32_t n_calls;
+    int64_t calls_room;
     Fate *fates;
     Span *spans;
     int32_t *words;
     int64_t records_room, path_room, fates_room, spans_room, words_room;
     Outcome outcome;
+
+    Answer answers[1 << ANSWER_BITS];
 };
 
 /* The states of a word that is being spelled out: before its first letter, and after. */
 extern const State SPELLING[2];
 
-/* scores.c: return the row as floats and set its highest score, or set the status; and list its live CTC columns. */
-const float *read_row(Search *search, const void *row, bool half, float *top);
-void list_labels(Search *search, const float *row, float top);
+/* An HMM frame by column: its cost, and that plus how the column fares in the frames to come. */
+typedef struct {
+    const float *costs, *outlook;
+    float least; /* of the outlook */
+} Frame;
+
+/* scores.c: set `row` and `top`, or the status; then list the row's live CTC columns, or queue it as an HMM frame. */
+void read_row(Search *search, const void *scores, bool half);
+void list_labels(Search *search, float beam);
+void queue_row(Search *search);
+Frame unqueue_frame(Search *search);
 bool are_probabilities(const float *row, int32_t n);
 
 /* ctc.c and hmm.c: fill `next` with a token and all that it reaches at once; or with the tokens after one frame. */
 void ctc_start(Search *search, Token token);
 void hmm_start(Search *search, Token token);
 void ctc_step(Search *search);
-void hmm_step(Search *search, const float *row, float top);
+void hmm_step(Search *search);
 
 /* search.c */
 bool grow_tokens(Search *search);
-void tighten(Search *search, int32_t index);
+void tighten(Search *search, int32_t index, float outlook);
 
 /* trace.c */
 bool grow_records(Search *search);
 void join(Search *search, Token *winner, const Token *loser);
 void collect_records(Search *search);
-bool at_endpoint(const Search *search, int32_t pause);
+void note_close_call(Search *search);
+bool at_endpoint(Search *search, int32_t pause);
 const Outcome *report_partial(Search *search);
 const Outcome *report_final(Search *search, Token token, bool complete);
 
 /* words.c: pay for the end of a word, and record it; the second also leaves the subgraph. False if it cannot end. */
 bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word);
 bool end_subgraph(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t context);
+void foresee_word(const Search *search, int32_t state, int32_t word);
 void start_spelling(const Search *search, Token *token);
 bool spell(Search *search, Token *token, int32_t letter);
 bool end_utterance(const Search *search, Token *token);

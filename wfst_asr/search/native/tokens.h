@@ -23,8 +23,8 @@ INLINE uint32_t slot_after(const Search *search, uint32_t slot) {
 }
 
 /* Offer `token` to the next frame, recording `mark` if it is of use. Return whether it was: as the best of its key, or
- * as another way there in the lattice. */
-INLINE bool place(Search *search, Token token, int32_t mark) {
+ * as another way there in the lattice. `outlook` is the cost that it is pruned by. */
+INLINE bool place(Search *search, Token token, int32_t mark, float outlook) {
     if (RARELY(search->next.n == search->next.room) && !grow_tokens(search))
         return false;
     uint32_t slot = home_of(search, &token), index;
@@ -54,7 +54,7 @@ INLINE bool place(Search *search, Token token, int32_t mark) {
     if (!rival)
         search->table[slot] = search->serial + (index = (uint32_t)search->next.n++);
     search->next.at[index] = token;
-    if (RARELY(token.cost + search->beam < search->cutoff))
-        tighten(search, (int32_t)index);
+    if (RARELY(outlook + search->beam < search->cutoff))
+        tighten(search, (int32_t)index, outlook);
     return true;
 }

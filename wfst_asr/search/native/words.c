@@ -10,13 +10,30 @@ static float advance_phrases(const Search *search, Token *token, int32_t word) {
     return search->request.phrases ? phrases_advance(search->request.phrases, &token->side, word) : 0;
 }
 
+/* No answer has key 0, which is that of an empty place. */
+static uint64_t key_of(int32_t state, int32_t word) { return ((uint64_t)state + 1) << 32 | (uint32_t)word; }
+
+void foresee_word(const Search *search, int32_t state, int32_t word) {
+    if (search->answers[mix(key_of(state, word)) >> (64 - ANSWER_BITS)].key != key_of(state, word))
+        lm_prefetch(search->network.lm, state, word);
+}
+
+static float ask_lm(Search *search, int32_t *state, int32_t word) {
+    uint64_t key = key_of(*state, word);
+    Answer *answer = search->answers + (mix(key) >> (64 - ANSWER_BITS));
+    if (answer->key != key) {
+        answer->key = key, answer->arc.cost = lm_advance(search->network.lm, *state, word, &answer->arc.next);
+        lm_prefetch_state(search->network.lm, answer->arc.next);
+    }
+    *state = answer->arc.next;
+    return answer->arc.cost;
+}
+
 /* `matched` is the word as the bias phrases know it. */
 static bool pay_for_word(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t matched) {
     float cost = -search->options.word_bonus - advance_phrases(search, token, matched);
-    if (search->network.lm) {
-        cost += search->options.lm_weight * lm_advance(search->network.lm, token->lm, lm_word, &token->lm);
-        lm_prefetch_state(search->network.lm, token->lm);
-    }
+    if (search->network.lm)
+        cost += search->options.lm_weight * ask_lm(search, &token->lm, lm_word);
     charge(token, cost);
     if (!(token->cost < search->cutoff))
         return false;
@@ -79,6 +96,8 @@ bool spell(Search *search, Token *token, int32_t letter) {
     const Options *options = &search->options;
     if (letter != network->separator) {
         charge(token, options->lm_weight * lm_advance(network->spelling, token->side, letter, &token->side));
+        if (options->lattice_beam > 0) /* two spellings are two sentences */
+            token->history = (uint16_t)(mix((uint64_t)~letter << 16 | token->history) >> 48);
         token->state = SPELLING + 1;
         if (network->separator >= 0) /* with none, each letter is a word */
             return true;
