@@ -1,7 +1,6 @@
 """Finds the acoustic model that a folder, a name or a function stands for."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.hub import is_hub_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.errors import FormatError
@@ -20,8 +20,6 @@ from wfst_asr.io.utterance import Matrix, as_matrix
 
 Scoring = Callable[[NDArray[Any]], ArrayLike]
 ModelLike = StrPath | AcousticModel | Scoring
-
-_HUB_NAME = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
 
 
 def load_model(model: ModelLike) -> AcousticModel:
@@ -33,9 +31,7 @@ def load_model(model: ModelLike) -> AcousticModel:
     name = os.fspath(model)
     if Path(name, "final.mdl").is_file():
         return GmmModel.load(name)
-    # A mistyped path under a folder that exists is not sent to the hub.
-    remote = isinstance(model, str) and (match := _HUB_NAME.fullmatch(name)) and not os.path.exists(match[1])
-    if remote or Path(name, "config.json").is_file():
+    if is_hub_model(model):
         return CtcModel(name)
     cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
     raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")

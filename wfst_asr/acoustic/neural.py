@@ -1,27 +1,23 @@
 """CTC models from Hugging Face. Their tokens come from a few small files; torch is imported only to score."""
 
-import json
-import logging
 import math
-import sys
 import threading
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wfst_asr.acoustic.base import AcousticModel, Input, drain
+from wfst_asr.acoustic.hub import first_line, load_network, read_json, token_architecture
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.windows import LIVE, RECORDED, Window, WindowStream
-from wfst_asr.errors import FormatError, UnsupportedError, require
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Audio, Samples
 from wfst_asr.io.utterance import Matrix
 
 MAX_TOKENS = 1 << 20
 
-_PURPOSE = "a Hugging Face model"
 _MIN_SECONDS = 0.2  # shorter audio is padded, as the first convolutions need some
 
 
@@ -37,46 +33,35 @@ class CtcModel(AcousticModel):
         self.name, self._device, self._window, self._live_window = name, device, window, live_window
         self._lock = threading.Lock()
         try:
-            self._config = self._json("config.json")
+            self._config = read_json(self.name, "config.json")
+            if token_architecture(name):
+                raise UnsupportedError(
+                    f"{name}: this is not a CTC model, and gives no scores; use it with `wfst-asr decode` or "
+                    "wfst_asr.fusion.FusionDecoder"
+                )
             if not any(kind.endswith("ForCTC") for kind in self._config.get("architectures") or ()):
                 raise UnsupportedError(f"{name}: this is not a CTC model; try one such as facebook/wav2vec2-base-960h")
-            self._extractor = self._json("preprocessor_config.json") or self._json("processor_config.json").get(
-                "feature_extractor", {}
-            )
+            self._extractor = read_json(self.name, "preprocessor_config.json") or read_json(
+                self.name, "processor_config.json"
+            ).get("feature_extractor", {})
             self.sample_rate = int(self._extractor["sampling_rate"])
             self.tokens, self.blank = self._vocabulary()
             self._hop = self._stated_hop() or self._measured_hop()
             self.frame_shift = self._hop / self.sample_rate
         except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
-            cause = f"{type(error).__name__}: {_first_line(error)}"
+            cause = f"{type(error).__name__}: {first_line(error)}"
             raise FormatError(f"{name}: its JSON files are damaged or incomplete ({cause}); save it again") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self._device, self._window, self._live_window)
 
-    def _json(self, file: str) -> dict[str, Any]:
-        """Return a file of the model, or nothing if it has none."""
-        path = Path(self.name, file)
-        if not Path(self.name).is_dir():
-            hub = require("huggingface_hub", _PURPOSE, "neural")
-            try:
-                path = Path(hub.hf_hub_download(self.name, file))
-            except Exception as error:  # the hub's errors have no common base
-                if file != "config.json" and isinstance(error, hub.errors.EntryNotFoundError):
-                    return {}
-                raise UnsupportedError(
-                    f"{self.name}: this is no folder, and Hugging Face did not give it ({_first_line(error)}); "
-                    "check the name and the network"
-                ) from error
-        return json.loads(path.read_bytes()) if path.is_file() else {}
-
     def _vocabulary(self) -> tuple[list[str], int]:
-        settings = self._json("tokenizer_config.json")
-        if ids := self._json("vocab.json"):
+        settings = read_json(self.name, "tokenizer_config.json")
+        if ids := read_json(self.name, "vocab.json"):
             ids = ids[settings["target_lang"]] if settings.get("target_lang") else ids
-            added = self._json("added_tokens.json") if len(ids) < self._config["vocab_size"] else {}
+            added = read_json(self.name, "added_tokens.json") if len(ids) < self._config["vocab_size"] else {}
         else:
-            tokenizer = self._json("tokenizer.json")
+            tokenizer = read_json(self.name, "tokenizer.json")
             ids, added = tokenizer["model"]["vocab"], {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
             ids = ids if isinstance(ids, dict) else {piece: number for number, (piece, _) in enumerate(ids)}
         ids = added | ids
@@ -101,36 +86,12 @@ class CtcModel(AcousticModel):
         return round(span / (long - short))
 
     @cached_property
-    def _network(self) -> tuple[Any, Any]:
-        torch, transformers = require("torch", _PURPOSE, "neural"), require("transformers", _PURPOSE, "neural")
-        device = self._device or ("cuda" if torch.cuda.is_available() else "cpu")
-        logging.getLogger(__name__).info("Loading %s on the %s", self.name, device)
-        chatter = transformers.logging
-        verbosity, bars = chatter.get_verbosity(), chatter.is_progress_bar_enabled()
-        chatter.set_verbosity_error()
-        if not (sys.stderr.isatty() and logging.getLogger(__name__).isEnabledFor(logging.INFO)):
-            chatter.disable_progress_bar()
-        try:
-            extractor = transformers.AutoFeatureExtractor.from_pretrained(self.name, trust_remote_code=False)
-            network, report = transformers.AutoModelForCTC.from_pretrained(
-                self.name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-            )
-            if missing := [key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")]:
-                raise ValueError(f"it has no weights for {min(missing)}")  # transformers would make them up
-            return extractor, network.to(device).eval()
-        except Exception as error:
-            raise UnsupportedError(
-                f"{self.name}: cannot load the model ({_first_line(error)}); it needs whole safetensors weights and "
-                "an architecture that transformers has, as pickles and a model's own code are never run"
-            ) from error
-        finally:
-            chatter.set_verbosity(verbosity)
-            if bars:
-                chatter.enable_progress_bar()
+    def _network(self) -> tuple[Any, ...]:
+        return load_network(self.name, "AutoModelForCTC", "AutoFeatureExtractor", device=self._device)
 
     def _run(self, samples: Samples) -> Matrix:
         with self._lock:
-            extractor, network = self._network
+            network, extractor = self._network
         import torch
 
         inputs = extractor(samples, sampling_rate=self.sample_rate, return_tensors="pt").to(network.device)
@@ -159,7 +120,3 @@ class CtcModel(AcousticModel):
 
     def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> WindowStream:
         return self._windows(self._live_window, sample_rate or self.sample_rate)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wfst_asr.acoustic.fingerprint import fingerprint
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.hub import token_architecture
 from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.compile.ctc import lexicon_topology, spelling_topology
@@ -17,6 +18,7 @@ from wfst_asr.graph.topology import Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
 from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.lexicon.tokens import byte_tokens
 
 TokensLike = StrPath | Tokens | Mapping[str, int] | Iterable[str]
 LexiconLike = StrPath | Lexicon | Mapping[str, Any]
@@ -50,6 +52,11 @@ def read_acoustics(
         if topology in (None, "ctc"):
             return _ctc(read_tokens(tokens, encoding, **token_options), lexicon, silence, encoding)
         return _described(read_tokens(tokens, encoding), str(topology), lexicon, silence, encoding)
+
+    if token_architecture(model):  # fusion spells any graph anew for such a model, so its own tokens do not matter
+        if lexicon is not None or topology is not None:
+            raise FormatError(f"{model} writes words by itself; leave out --lexicon and --topology")
+        return _ctc(byte_tokens(), None, silence, encoding)
 
     loaded = load_model(model)
     if isinstance(loaded, CtcModel) and topology in (None, "ctc"):

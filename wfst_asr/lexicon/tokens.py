@@ -123,6 +123,13 @@ class Tokens:
             text = text.translate(_LETTER_BYTES).encode("latin-1", "replace").decode(errors="replace")
         return compose(text)
 
+    def piece_bytes(self, column: int) -> bytes:
+        """Return the UTF-8 of a column's letters, after a space if it parts words. It may cut a character."""
+        text = " " * bool(self.starts_word[column] or column == self.separator) + self.letters[column]
+        if self._in_bytes:
+            return text.translate(_LETTER_BYTES).encode("latin-1", "replace")
+        return text.replace("▁", " ").encode(errors="replace")
+
     def _in_case(self, text: str) -> str:
         return text if self.case == "exact" else text.upper() if self.case == "upper" else text.lower()
 
@@ -137,6 +144,11 @@ class Tokens:
         if self._in_bytes:
             return [form.encode(errors="replace").decode("latin-1").translate(_BYTE_LETTERS) for form in forms]
         return [character, *forms]
+
+
+def byte_tokens() -> Tokens:
+    """Return a token for each byte, in which any word can be spelled."""
+    return Tokens([chr(_BYTE_LETTERS.get(byte, byte)) for byte in range(256)], blank=256, boundary=_BYTE_SPACE)
 
 
 def _find_blank(names: list[str], blank: str | int | None) -> int:
