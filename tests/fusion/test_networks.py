@@ -1,0 +1,128 @@
+"""Whisper and Parakeet with tiny random weights, against transformers' own code."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from fusion_support import grammar_graph
+
+from wfst_asr import UnsupportedError
+from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer
+from wfst_asr.lexicon.tokens import byte_tokens
+
+torch = pytest.importorskip("torch", reason="needs the neural extra")
+transformers = pytest.importorskip("transformers", reason="needs the neural extra")
+
+SOUND = np.random.default_rng(0).normal(0, 0.1, 12000).astype(np.float32)
+SPECIALS = "endoftext startoftranscript en de translate transcribe startofprev nocaptions notimestamps"
+END, BEGIN, ENGLISH, _, _, TRANSCRIBE, _, _, UNTIMED = range(257, 266)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whisper")
+    names = [*byte_tokens().names[:256], "Ġlights", *(f"<|{name}|>" for name in SPECIALS.split())]
+    sizes = {f"{part}_{size}": 2 for part in ("encoder", "decoder") for size in ("layers", "attention_heads")}
+    ids = {"bos_token_id": END, "eos_token_id": END, "pad_token_id": END, "decoder_start_token_id": BEGIN}
+    config = transformers.WhisperConfig(
+        vocab_size=len(names),
+        d_model=16,
+        encoder_ffn_dim=16,
+        decoder_ffn_dim=16,
+        max_source_positions=50,
+        **sizes,
+        **ids,
+    )
+    config.init_std = 0.3
+    torch.manual_seed(0)
+    network = transformers.WhisperForConditionalGeneration(config)
+    network.generation_config = transformers.GenerationConfig(
+        **ids,
+        is_multilingual=True,
+        no_timestamps_token_id=UNTIMED,
+        lang_to_id={"<|en|>": ENGLISH},
+        task_to_id={"transcribe": TRANSCRIBE},
+    )
+    network.save_pretrained(folder)
+    transformers.WhisperFeatureExtractor(chunk_length=1).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({name: number for number, name in enumerate(names)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def whisper(folder):
+    return FusionDecoder(None, model=folder, language="en").model
+
+
+def test_each_hypothesis_has_the_log_probabilities_that_transformers_gives_it(whisper):
+    scorer = Scorer(whisper.vocabulary)
+    found = whisper.search(SOUND, scorer, scorer.start(), last=True)
+    assert len(found) > 1
+    for hypothesis in found:
+        ids = torch.tensor([[BEGIN, ENGLISH, TRANSCRIBE, UNTIMED, *hypothesis.tokens]])
+        with torch.inference_mode():
+            logits = whisper.network(encoder_outputs=(whisper.encode(SOUND),), decoder_input_ids=ids).logits
+        expected = logits[0, 4:-1, : END + 1].log_softmax(-1).gather(1, ids[0, 5:, None])[:, 0]
+        assert [step.log_prob for step in hypothesis.steps[1:]] == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_generate_is_held_to_a_grammar_with_a_list_for_each_utterance(whisper, tmp_path, beams):
+    scorer = Scorer(whisper.tokenizer, grammar_graph(tmp_path, ["call $who"]))
+    processor = LogitsProcessor([scorer.but(slots={"who": [name]}) for name in ("Ann", "Bo")], END, beams)
+    features = whisper.extractor([SOUND, SOUND[::-1]], sampling_rate=16000, return_tensors="pt").input_features
+    rows = whisper.network.generate(
+        features, language="en", num_beams=beams, max_new_tokens=40, logits_processor=[processor]
+    )
+    texts = ["".join(filter(str.isalpha, whisper.vocabulary.text(row.tolist()))).lower() for row in rows]
+    assert texts == ["callann", "callbo"]
+
+
+def test_the_command_line_compiles_and_decodes_for_whisper(cli, folder, tmp_path):
+    (tmp_path / "g.txt").write_text("call $who\n")
+    (tmp_path / "who.txt").write_text("Ann\n")
+    soundfile.write(tmp_path / "one.wav", SOUND, 16000)
+    assert cli("compile", "--model", folder, "--grammar", tmp_path / "g.txt", "-o", tmp_path / "g.wfst").exit_code == 0
+    options = ("--model", folder, "--slot", f"who={tmp_path / 'who.txt'}", "--reject-threshold", 1000, "--jobs", 1)
+    assert cli("decode", tmp_path / "g.wfst", tmp_path / "one.wav", *options).stdout == "one call Ann\n"
+    biased = cli("decode", "none", tmp_path / "one.wav", "--model", folder, "--bias", tmp_path / "who.txt", "--jobs", 1)
+    assert (biased.exit_code, biased.stdout[:4]) == (0, "one ")
+
+
+def test_silence_gives_no_words_whatever_the_list(whisper):
+    decoder = FusionDecoder(None, model=whisper, bias={"lights": 5})
+    assert [decoder.decode(np.zeros(size, np.float32)).text for size in (0, 100, 40000)] == [""] * 3
+
+
+def test_an_unknown_language_is_refused_with_the_known_ones(folder):
+    with pytest.raises(UnsupportedError, match="no language 'xx'; give one of de en"):
+        FusionDecoder(None, model=folder, language="xx")
+
+
+@pytest.mark.skipif(
+    not hasattr(transformers, "ParakeetForTDT"), reason="needs a transformers with Parakeet transducers"
+)
+@pytest.mark.parametrize("kind", ["RNNT", "TDT"])
+def test_parakeet_joins_as_its_forward_pass_does(tmp_path, kind):
+    from tokenizers import Tokenizer, models
+
+    names = ["<unk>", "▁a", "▁b", "c", "<blank>"]
+    encoder = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = getattr(transformers, f"Parakeet{kind}Config")(
+        vocab_size=5, blank_token_id=4, pad_token_id=0, decoder_hidden_size=8, encoder_config=encoder
+    )
+    torch.manual_seed(0)
+    getattr(transformers, f"ParakeetFor{kind}")(config).save_pretrained(tmp_path)
+    transformers.ParakeetFeatureExtractor().save_pretrained(tmp_path)
+    pieces = Tokenizer(models.BPE({name: number for number, name in enumerate(names)}, []))
+    transformers.ParakeetTokenizer(tokenizer_object=pieces).save_pretrained(tmp_path)
+
+    decoder = FusionDecoder(None, model=tmp_path, ilm_weight=0.1)
+    model, inputs = decoder.model, decoder.model.extractor(SOUND, sampling_rate=16000, return_tensors="pt")
+    with torch.inference_mode():
+        expected = model.network(**inputs, decoder_input_ids=torch.tensor([[4, 1, 3]])).logits[0, 2, 2]
+    state = model.predict(model.predict([model.start()], [1]), [3])
+    np.testing.assert_allclose(model.join(model.encode(SOUND)[2], state)[0], expected, atol=1e-5)
+    assert decoder.decode(SOUND).complete

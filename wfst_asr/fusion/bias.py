@@ -1,0 +1,96 @@
+"""Bias phrases for a model that emits tokens.
+
+The search's automaton pays for them. But a model that may keep one hypothesis alone cannot be promised a whole bonus
+for a first letter, as the search does, so a tree promises each word's bonus letter by letter.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.custom.bias import split_phrases
+from wfst_asr.custom.parts import MAX_ENTRIES
+from wfst_asr.errors import FormatError
+from wfst_asr.fusion.graphs import open_graph
+from wfst_asr.fusion.letters import SPACE, TOPOLOGY, Bytes, no_letters, spelling_of
+from wfst_asr.fusion.vocabulary import Vocabulary
+from wfst_asr.fusion.walker import UNWEIGHTED, Walker
+from wfst_asr.graph.build import plant
+from wfst_asr.graph.cells import WORD, ArcList, make_arcs
+from wfst_asr.graph.sounds import Given
+from wfst_asr.io.lists import CARRIER, Entry
+from wfst_asr.lexicon.words import fold
+from wfst_asr.search.request import Phrases, Request
+
+PER_LETTER, MAX_PAID_LETTERS = 1.0, 10  # a word's bonus, in nats, whatever the weight of the n-gram
+USUAL_ENTRIES = 100  # wrong words win more often in a longer list, so its bonuses are smaller
+SUPPRESSION = 20.0  # for each unit of a negative weight
+MAX_WAYS = 16  # to write one phrase
+
+
+class Bias:
+    def __init__(self, vocabulary: Vocabulary, entries: Sequence[Entry], given: Given, weight: float) -> None:
+        if len(entries) > MAX_ENTRIES:
+            raise FormatError(f"{entries[-1].source}: there are {len(entries):,} entries; give {MAX_ENTRIES:,} at most")
+        ways = [(way, entry) for entry in entries for way in _writings(entry, given)]
+        self._written = {_paid(way): _paid(entry.text) for way, entry in ways if (entry.weight or 1) > 0}
+        self._longest = max((way.count(" ") + 1 for way in self._written), default=0)
+
+        phrases = split_phrases([entry._replace(text=way) for way, entry in ways])
+        letters = np.minimum([len(word) for word in phrases.words], MAX_PAID_LETTERS)
+        crowding = 1 + math.log(max(1, len(entries) / USUAL_ENTRIES)) / 4
+        weights, lengths = weight * phrases.weights, np.diff(phrases.offsets)
+        boosts = np.maximum(weights, 0) * (PER_LETTER * letters / crowding)[phrases.rows]
+        penalties = np.minimum(weights, 0) * SUPPRESSION / np.repeat(lengths, lengths)
+        automaton = Phrases(phrases.rows.astype(np.int32), phrases.offsets, (boosts + penalties).astype(np.float32))
+
+        promised = np.zeros(len(phrases.words))
+        np.maximum.at(promised, phrases.rows, boosts)
+        graph = open_graph(_tree(phrases.words, promised))
+        self.walker = Walker(vocabulary, graph, Request([], automaton, None), UNWEIGHTED)
+
+    def find(self, parts: list[str]) -> Iterator[tuple[int, int, str]]:
+        """Yield the first part of each phrase in a text, the part after its last, and its entry. The longest wins."""
+        first = 0
+        while first < len(parts):
+            lasts = range(min(first + self._longest, len(parts)), first, -1)
+            if last := next((last for last in lasts if " ".join(parts[first:last]) in self._written), 0):
+                yield first, last, self._written[" ".join(parts[first:last])]
+            first = max(last, first + 1)
+
+
+def _paid(text: str) -> str:
+    return text.rpartition(f"{CARRIER} ")[2]
+
+
+def _writings(entry: Entry, given: Given) -> list[str]:
+    """Return the ways in which a model may write an entry, as letters. A carrier's mark is kept."""
+
+    def ways(word: str) -> list[str]:
+        texts = (word, *(other.sounds or word for other in given.get(fold(word), ())))
+        return [word] if word == CARRIER else list(dict.fromkeys(spelling_of(text).decode() for text in texts))
+
+    words = [entry.text] if fold(entry.text) in given else entry.text.split(" ")
+    joined = (" ".join(filter(None, way)) for way in islice(product(*map(ways, words)), MAX_WAYS))
+    if not (found := list(filter(None, joined))):
+        raise no_letters(entry)
+    return found
+
+
+def _tree(words: list[str], bonuses: NDArray[np.float64]) -> ArcList:
+    """Return a tree in which a prefix has earned the best rate of its words for each letter, until its word ends."""
+    _, labels, offsets, *_ = Bytes().variants(words, {})
+    ends = make_arcs(len(words), WORD, 0, 0, np.arange(len(words)))
+    tree = plant(1, np.zeros(len(words), np.int32), labels, offsets, -bonuses / np.diff(offsets), ends, SPACE, TOPOLOGY)
+    inner = tree.arcs["label"] > SPACE
+    states = tree.arcs["target"][inner]
+    parents, sums = np.zeros(tree.n_states, np.intp), np.zeros((2, tree.n_states))  # of rates, and of letters
+    parents[states], sums[0, states], sums[1, states] = tree.sources[inner], tree.arcs["cost"][inner], 1
+    while parents.any():  # each round doubles the part of the path that is summed
+        sums, parents = sums + sums[:, parents], parents[parents]
+    earned = sums[0] * sums[1]
+    tree.arcs["cost"] = earned[tree.arcs["target"]] - earned[tree.sources]
+    return tree

@@ -1,0 +1,59 @@
+"""What the searches over tokens share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.errors import FormatError
+from wfst_asr.fusion.scorer import Scorer, State
+
+Floats = NDArray[np.float32]
+
+
+class Step(NamedTuple):
+    """A token of a hypothesis. It ends just before the frame `end`."""
+
+    token: int
+    log_prob: float  # the model's own
+    start: int
+    end: int
+
+
+class Hypothesis(NamedTuple):
+    cost: float  # in nats: the model's, plus the scorer's
+    state: State
+    steps: tuple[Step, ...] = ()
+    excess: float = 0.0  # the model's cost of each choice above that of its favourite
+    complete: bool = False  # the scorer lets the text end here
+
+    @property
+    def tokens(self) -> list[int]:
+        return [step.token for step in self.steps]
+
+
+def ending(scorer: Scorer, state: State, last: bool) -> tuple[float, State]:
+    """Return the cost of ending the `last` window of a recording, or of pausing before the next, and the state."""
+    return (scorer.finish(state), state) if last else scorer.advance(state, scorer.vocabulary.pause)
+
+
+def ended(scorer: Scorer, hypothesis: Hypothesis, last: bool) -> Hypothesis:
+    cost, state = ending(scorer, hypothesis.state, last)
+    return (
+        hypothesis if cost == np.inf else hypothesis._replace(cost=hypothesis.cost + cost, state=state, complete=True)
+    )
+
+
+def cheapest(costs: NDArray[np.floating], count: int, limit: float) -> list[int]:
+    """Return, cheapest first, the indices of up to `count` costs that are below `limit`."""
+    within = np.flatnonzero(costs < limit)
+    if len(within) > count:
+        within = within[costs[within].argpartition(count)[:count]]
+    return within[costs[within].argsort(kind="stable")].tolist()
+
+
+def log_softmax(logits: Floats) -> Floats:
+    top = logits.max(-1, keepdims=True)
+    if not np.isfinite(top).all():
+        raise FormatError("the model gave a score that is NaN or +inf, or none above -inf; check its input and weights")
+    return logits - (top + np.log(np.exp(logits - top).sum(-1, keepdims=True)))

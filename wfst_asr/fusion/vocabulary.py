@@ -1,0 +1,78 @@
+"""What each token of a model writes."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from wfst_asr.errors import FormatError
+from wfst_asr.fusion._native import ffi
+from wfst_asr.fusion.letters import SPACE, letters_of
+from wfst_asr.lexicon import Tokens, ragged, read_tokens
+from wfst_asr.lexicon.token_file import MAX_TOKENS
+from wfst_asr.native import pointer
+
+MAX_TOKEN_LETTERS = 1024
+
+_BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # SentencePiece's fallback
+
+
+class Vocabulary:
+    """Made from a Hugging Face tokenizer, a token file, a list of tokens or a mapping from token to id.
+
+    A special token writes nothing and parts words. The id `pause`, one past the last, is such a token.
+    """
+
+    def __init__(self, source: Any) -> None:
+        tokens = _read(source)
+        self.pause = len(tokens) - 1
+        self.texts = [_bytes_of(tokens, token) for token in range(len(tokens))]
+        self.letters = [letters_of(text.decode(errors="surrogateescape")) or b" " for text in self.texts]
+        longest = max(map(len, self.letters))
+        if longest > MAX_TOKEN_LETTERS:
+            raise FormatError(f"a token has {longest:,} bytes; use a tokenizer with {MAX_TOKEN_LETTERS:,} at most")
+        self._arrays = _index(self.letters)
+        rows, letters = pointer(ffi, self._arrays[0], "Spelling"), pointer(ffi, self._arrays[1])
+        self.struct = ffi.new("Spellings *", (rows, letters, len(tokens), longest))
+
+    def __len__(self) -> int:
+        return self.pause
+
+    def pieces(self, tokens: Iterable[int]) -> list[str]:
+        """Return each token's text. A character that is cut between tokens goes with the last of them."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return [decoder.decode(self.texts[min(token, self.pause)] or b" ") for token in tokens]
+
+    def text(self, tokens: Iterable[int]) -> str:
+        return " ".join("".join(self.pieces(tokens)).split())
+
+
+def _read(source: Any) -> Tokens:
+    if hasattr(source, "get_vocab"):
+        by_id = {number: name for name, number in source.get_vocab().items() if number < MAX_TOKENS}
+        source = [by_id.get(number, "") for number in range(max(by_id) + 1)]
+    names = source if isinstance(source, list) else read_tokens(source).names
+    boundary = source.boundary if isinstance(source, Tokens) else None
+    return Tokens(names, blank=len(names), boundary=boundary, case="exact")
+
+
+def _bytes_of(tokens: Tokens, token: int) -> bytes:
+    if byte := _BYTE.fullmatch(tokens.names[token]):
+        return bytes.fromhex(byte[1])
+    return tokens.piece_bytes(token)
+
+
+def _index(letters: list[bytes]) -> tuple[Any, Any]:
+    """Return the rows and the letters of native/api.h's `Spellings`."""
+    order = sorted(range(len(letters)), key=letters.__getitem__)
+    rows = [letters[token] for token in order]
+    offsets, flat = ragged.offsets_of(rows), np.frombuffer(b"".join(rows), np.uint8)
+    lengths, shared = np.diff(offsets), np.zeros(len(rows), np.int32)
+    alike = np.arange(1, len(rows))
+    while len(alike := alike[shared[alike] < np.minimum(lengths[alike], lengths[alike - 1])]):
+        alike = alike[flat[offsets[alike] + shared[alike]] == flat[offsets[alike - 1] + shared[alike]]]
+        shared[alike] += 1
+    unbroken = [row.rfind(SPACE) + 1 for row in rows]
+    return np.stack([order, offsets[:-1], lengths, shared, unbroken], axis=1).astype(np.int32), flat
