@@ -1,4 +1,4 @@
-"""Hidden Markov models: `HMM(MarkovChain(...), Discrete(...))`, or `Gaussians` or `Mixtures`. See docs/hmm-tutorial.md."""
+"""Hidden Markov models: `HMM(MarkovChain(...), Discrete(...))`, or `Gaussians` or `Mixtures`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,6 +1,6 @@
 """States that each emit from a mixture of Gaussians."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,7 +52,7 @@ class Mixtures:
         weights = weights / self.by_state(weights)[self.state]
         return type(self)(weights, gaussians.means, gaussians.variances, gaussians.floor, self.sizes)
 
-    def by_state(self, values: Floats) -> Floats:
+    def by_state(self, values: NDArray[Any]) -> NDArray[Any]:
         """Add up values that are given for each Gaussian."""
         return np.add.reduceat(values, self.offsets[:-1])
 

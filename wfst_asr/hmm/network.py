@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.hmm._native import ffi, lib
 from wfst_asr.native import pointer
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]  # double, unless a function says otherwise
 POSTERIOR = np.dtype([("frame", np.int32), ("label", np.int32), ("weight", np.float32)])
 
 _FLOOR = 1e-150  # as in native/trellis.h
@@ -130,7 +130,7 @@ class Network:
     def sparse_posteriors(
         self, scores: Scores, spans: Spans, beam: float, least_weight: float
     ) -> tuple[Floats, NDArray[np.void]]:
-        """Return log-likelihoods over the paths within the beam, and `POSTERIOR` records of some weight, in no order."""
+        """Return log-likelihoods over the paths within the beam, and the `POSTERIOR` records of some weight."""
         wanted, count = ffi.new("Wanted *", {"least_weight": least_weight}), ffi.new("int64_t *")
         result, parts = np.empty(len(spans.frames) - 1), [b""]
         for trellis, batch, totals in self._calls(spans, result):

@@ -22,7 +22,7 @@ def quantise(codebook: Floats, frames: Floats) -> NDArray[np.int64]:
 def kmeans(frames: ArrayLike, size: int, seed: Seed = 0) -> Floats:
     """Return a codebook refined from seeds that are drawn far apart (k-means++)."""
     points, rng = _points(frames, size), np.random.default_rng(seed)
-    seeds, distances = [rng.integers(len(points))], np.full(len(points), np.inf)
+    seeds, distances = [int(rng.integers(len(points)))], np.full(len(points), np.inf)
     while len(seeds) < size:
         distances = np.minimum(distances, ((points - points[seeds[-1]]) ** 2).sum(1))
         seeds.append(rng.choice(len(points), p=distances / distances.sum() if distances.any() else None))
@@ -61,4 +61,4 @@ def _refined(codebook: Floats, points: Floats) -> tuple[Floats, Floats]:
         if errors.sum() >= previous * (1 - _SETTLED):
             break
         previous = errors.sum()
-    return codebook, np.bincount(cell, errors, size)
+    return codebook, np.bincount(cell, errors, size).astype(np.float64)

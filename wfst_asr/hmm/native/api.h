@@ -1,6 +1,6 @@
 /* The forward, backward and Viterbi recursions, over sparse transitions and within a beam. */
 #pragma once
-#include <stdint.h>
+#include "hmm/native/posterior.h"
 
 /* Every state emits. The arcs of state s are first_arc[s] up to first_arc[s + 1], with distinct, ascending targets. */
 typedef struct {
@@ -24,11 +24,6 @@ typedef struct {
     const int64_t *frames;
     const int32_t *states;
 } Batch;
-
-typedef struct {
-    int32_t frame, label;
-    float weight;
-} Posterior;
 
 /* What the backward pass is to deliver. Any pointer may be NULL. */
 typedef struct {

@@ -5,12 +5,7 @@
 #include <stdlib.h>
 
 #include "hmm/native/api.h"
-
-#if defined(_MSC_VER)
-#define SPECIALISED static __forceinline
-#else
-#define SPECIALISED static inline __attribute__((always_inline))
-#endif
+#include "hmm/native/inline.h"
 
 /* SCALED sums probabilities, rescaled in each frame; LOG sums and BEST maximises their logarithms. */
 typedef enum { SCALED, LOG, BEST } Semiring;

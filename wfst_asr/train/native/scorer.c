@@ -1,0 +1,167 @@
+/* A pdf that is wanted in one frame is wanted in the next few, so LANES frames are always scored together. */
+#include <stdlib.h>
+
+#include "train/native/kernels.h"
+
+#define LEAST_SHARE 1e-4f
+
+typedef struct {
+    void (*fill)(Scorer *, int64_t, const int32_t *, int32_t, double *);
+    double (*gather)(Scorer *, const Posterior *, int64_t, float *, float *);
+} Routines;
+
+struct Scorer {
+    Mixtures mixtures;
+    Routines routines;
+    const float *frames;
+    int64_t n_frames;
+    double scale;
+    int64_t loaded;  /* 1 + the block of frames whose powers are in `powers`, or 0 */
+    int64_t *scored; /* by pdf: likewise for `densities` */
+    Lanes *powers, *shares, *densities;
+    float *rows; /* `powers` again, with a row for each lane */
+    void *memory;
+};
+
+SPECIALISED void load(Scorer *s, const int64_t frames[LANES]) {
+    const int32_t dim = s->mixtures.dim;
+    Lanes *restrict powers = s->powers;
+    for (int lane = 0; lane < LANES; lane++)
+        for (int32_t d = 0; d < dim; d++)
+            powers[1 + d][lane] = s->frames[frames[lane] * dim + d];
+    for (int32_t d = 1; d <= dim; d++) {
+        Lanes squares;
+        EACH_LANE squares[lane] = powers[d][lane] * powers[d][lane];
+        memcpy(powers[dim + d], squares, sizeof squares);
+    }
+}
+
+SPECIALISED void fill(Scorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
+    const int64_t block = frame / LANES + 1, first = frame - frame % LANES;
+    if (s->loaded != block) {
+        int64_t frames[LANES];
+        EACH_LANE frames[lane] = first + lane < s->n_frames ? first + lane : first;
+        load(s, frames);
+        s->loaded = block;
+    }
+    for (int32_t i = 0; i < n; i++) {
+        if (s->scored[pdfs[i]] != block) {
+            Lanes norm;
+            score_lanes(&s->mixtures, pdfs[i], s->powers, s->shares, norm, s->densities[pdfs[i]]);
+            s->scored[pdfs[i]] = block;
+        }
+        out[i] = s->scale * s->densities[pdfs[i]][frame - first];
+    }
+}
+
+/* As scorer_accumulate, for posteriors that are sorted by pdf. */
+SPECIALISED double gather(Scorer *s, const Posterior *next, int64_t remaining, float *by_gaussian, float *by_frame) {
+    const Mixtures m = s->mixtures;
+    const int32_t width = 1 + 2 * m.dim;
+    double total = 0;
+    s->loaded = 0;
+    for (int n; remaining; next += n, remaining -= n) {
+        for (n = 1; n < LANES && n < remaining && next[n].label == next->label;)
+            n++;
+        int64_t frames[LANES];
+        Lanes norm, density;
+        EACH_LANE frames[lane] = next[lane < n ? lane : 0].frame;
+        load(s, frames);
+        score_lanes(&m, next->label, s->powers, s->shares, norm, density);
+        for (int lane = 0; lane < n; lane++) {
+            float *restrict row = s->rows + lane * width;
+            const float *restrict x = s->frames + frames[lane] * m.dim;
+            row[0] = 1;
+            for (int32_t d = 0; d < m.dim; d++)
+                row[1 + d] = x[d], row[1 + m.dim + d] = x[d] * x[d];
+            total += (double)next[lane].weight * density[lane];
+        }
+        const int64_t first = m.offsets[next->label];
+        for (int64_t g = first; g < m.offsets[next->label + 1]; g++) {
+            const float *shares = s->shares[g - first];
+            int lanes[LANES + 1], count = 0;
+            for (int lane = 0; lane < n; lane++) {
+                lanes[count] = lane;
+                count += shares[lane] > LEAST_SHARE;
+            }
+            for (int i = 0; i < count; i++) {
+                const int lane = lanes[i];
+                const float weight = shares[lane] * norm[lane] * next[lane].weight;
+                if (by_gaussian)
+                    add_scaled(by_gaussian + g * width, weight, s->rows + lane * width, width);
+                if (by_frame)
+                    add_scaled(by_frame + frames[lane] * width, weight, m.parameters + g * width, width);
+            }
+        }
+    }
+    return total;
+}
+
+#define ROUTINES(name, attribute)                                                                                   \
+    attribute static void fill_##name(Scorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {      \
+        fill(s, frame, pdfs, n, out);                                                                               \
+    }                                                                                                               \
+    attribute static double gather_##name(Scorer *s, const Posterior *p, int64_t n, float *gaussian, float *frame) { \
+        return gather(s, p, n, gaussian, frame);                                                                    \
+    }                                                                                                               \
+    static const Routines name = {fill_##name, gather_##name};
+
+ROUTINES(plain, )
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32)
+ROUTINES(avx2, __attribute__((target("avx2,fma"))))
+ROUTINES(avx512, __attribute__((target("avx512f,fma"))))
+static Routines fastest(void) {
+    return !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("avx2") ? plain
+           : __builtin_cpu_supports("avx512f")                               ? avx512
+                                                                             : avx2;
+}
+#else
+static Routines fastest(void) { return plain; }
+#endif
+
+Scorer *scorer_new(const Mixtures *m, const float *frames, int64_t n_frames, double scale) {
+    const size_t width = 1 + 2 * (size_t)m->dim, shares = (size_t)m->largest + GROUP;
+    Scorer *s = calloc(1, sizeof *s);
+    if (!s)
+        return NULL;
+    *s = (Scorer){.mixtures = *m, .routines = fastest(), .frames = frames, .n_frames = n_frames, .scale = scale};
+    s->scored = calloc((size_t)m->n_pdfs, sizeof *s->scored);
+    s->memory = calloc(2 * width + shares + (size_t)m->n_pdfs + 1, sizeof(Lanes));
+    if (!s->scored || !s->memory) {
+        scorer_free(s);
+        return NULL;
+    }
+    s->powers = (Lanes *)((char *)s->memory + (sizeof(Lanes) - (uintptr_t)s->memory % sizeof(Lanes)));
+    s->shares = s->powers + width;
+    s->densities = s->shares + shares;
+    s->rows = (float *)(s->densities + m->n_pdfs);
+    return s;
+}
+
+void scorer_free(Scorer *s) {
+    free(s->scored);
+    free(s->memory);
+    free(s);
+}
+
+void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
+    ((Scorer *)scorer)->routines.fill(scorer, frame, pdfs, n, out);
+}
+
+double scorer_accumulate(Scorer *s, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame) {
+    int64_t *place = calloc((size_t)s->mixtures.n_pdfs + 1, sizeof *place);
+    Posterior *sorted = malloc(((size_t)n + 1) * sizeof *sorted);
+    double total = NAN;
+    if (place && sorted) {
+        for (int64_t i = 0; i < n; i++)
+            place[posteriors[i].label + 1]++;
+        for (int32_t pdf = 0; pdf < s->mixtures.n_pdfs; pdf++)
+            place[pdf + 1] += place[pdf];
+        for (int64_t i = 0; i < n; i++)
+            sorted[place[posteriors[i].label]++] = posteriors[i];
+        total = s->routines.gather(s, sorted, n, by_gaussian, by_frame);
+    }
+    free(place);
+    free(sorted);
+    return total;
+}
