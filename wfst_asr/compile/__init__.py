@@ -67,9 +67,9 @@ def compile_graph(
 
         ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
         parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
+        parts["defaults"] = default_options(acoustics.kind, bool(parts["spelling"]))
     return Graph(
         **parts,
-        defaults=default_options(acoustics.kind, lm is None, bool(parts.get("spelling"))),
         frame_shift=frame_shift or acoustics.frame_shift,
         model_id=acoustics.model_id,
         sounds=acoustics.sounds,

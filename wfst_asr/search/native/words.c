@@ -38,7 +38,7 @@ static bool pay_for_word(Search *search, Token *token, int32_t word, int32_t lm_
     if (!(token->cost < search->cutoff))
         return false;
     if (search->options.lattice_beam > 0)
-        token->history = (uint16_t)(mix((uint64_t)word << 16 | token->history) >> 48);
+        token->history = (uint16_t)(mix(((uint64_t)word + 1) << 16 | token->history) >> 48);
     record(search, token, word);
     return true;
 }
