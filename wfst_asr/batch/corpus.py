@@ -2,17 +2,22 @@
 
 import logging
 import os
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+import select
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wfst_asr.batch.work import gathering_warnings
 from wfst_asr.io.inputs import read_inputs
 from wfst_asr.io.transcripts import read_utt2spk
 from wfst_asr.io.utterance import Utterance
 
-Group = list[Utterance]  # all that one speaker says
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.speakers import Grouped
+
+STALL_SECONDS = 0.005
 
 
 class Shard(NamedTuple):
@@ -21,11 +26,11 @@ class Shard(NamedTuple):
     number: int = 1
     of: int = 1
 
-    def select(self, pairs: Iterable[tuple[Utterance, Group | None]]) -> Iterator[tuple[Utterance, Group | None]]:
+    def select(self, pairs: "Grouped") -> "Grouped":
         turns: dict[str, int] = {}
         n_dealt = 0
         for pair in pairs:
-            owner = pair[0].segment[0] if getattr(pair[0], "segment", None) else pair[0].speaker
+            owner = pair[0].segment[0] if pair[0].segment else pair[0].speaker
             turn = n_dealt if owner is None else turns.setdefault(owner, n_dealt)
             n_dealt += turn == n_dealt
             if turn % self.of == self.number - 1:
@@ -47,13 +52,27 @@ class Corpus:
     prefer_audio: bool = False
     shard: Shard = WHOLE
 
+    @property
+    def is_live(self) -> bool:
+        """Whether it has raw samples on standard input, which only this process can read, and only once."""
+        return "-" in self.inputs and bool(self.sample_rate)
+
+    @property
+    def stalled(self) -> Callable[[], bool] | None:
+        """If standard input is read, the test of whether it has nothing to give just now."""
+        return _stdin_stalled if any(name.rpartition(":")[2] == "-" for name in self.inputs) else None
+
     def read(self) -> Iterator[Utterance]:
         """Yield the utterances of all shards."""
         return read_inputs(**{name: value for name, value in vars(self).items() if name != "shard"})
 
-    def select(self, utterances: Iterator[Utterance], by_speaker: bool) -> Iterator[tuple[Utterance, Group | None]]:
+    def select(self, utterances: Iterator[Utterance], by_speaker: bool) -> "Grouped":
         """Yield this shard's utterances in order, each with its speaker's group if `by_speaker`."""
-        pairs = self._grouped(utterances) if by_speaker else ((utterance, None) for utterance in utterances)
+        pairs: Grouped = ((utterance, None) for utterance in utterances)
+        if by_speaker:
+            from wfst_asr.acoustic.speakers import grouped
+
+            pairs = grouped(utterances, self._speaker_sizes())
         return self.shard.select(pairs) if self.shard.of > 1 else pairs
 
     def count(self) -> int | None:
@@ -68,21 +87,13 @@ class Corpus:
         finally:
             logging.disable(logging.NOTSET)
 
-    def _grouped(self, utterances: Iterator[Utterance]) -> Iterator[tuple[Utterance, Group | None]]:
-        """Hold an utterance back until its speaker has said all that utt2spk lists, or the input ends."""
-        listed = self.utt2spk and os.path.isfile(self.utt2spk) and read_utt2spk(self.utt2spk, self.encoding)
-        sizes = Counter(listed.values() if listed else ())
-        del listed
-        unfinished: dict[str, Group] = defaultdict(list)
-        waiting: deque[tuple[Utterance, Group | None]] = deque()
-        for utterance in utterances:
-            group = None
-            if utterance.speaker is not None:
-                (group := unfinished[utterance.speaker]).append(utterance)
-                if len(group) == sizes[utterance.speaker]:
-                    del unfinished[utterance.speaker]
-            waiting.append((utterance, group))
-            while waiting and waiting[0][0].speaker not in unfinished:
-                yield waiting.popleft()
-        while waiting:
-            yield waiting.popleft()
+    def _speaker_sizes(self) -> Counter[str]:
+        again = self.utt2spk and os.path.isfile(self.utt2spk) and read_utt2spk(self.utt2spk, self.encoding)
+        return Counter(again.values() if again else ())
+
+
+def _stdin_stalled() -> bool:
+    try:
+        return not select.select([sys.stdin], [], [], STALL_SECONDS)[0]
+    except (OSError, ValueError):  # Windows cannot tell
+        return True

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class DecodeTask:
     """Paths are absolute, and lists are held whole, so that another machine decodes alike."""
 
-    graph: str
+    graph: str | None
     model: str | None = None
     frame_shift: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -34,10 +34,17 @@ class DecodeTask:
     nbest: int = 0
     phones: bool = False
     lattices: bool = False
+    stream: bool = False
+    fusion: dict[str, Any] = field(default_factory=dict)  # `FusionDecoder`'s own options
+    rescoring: dict[str, Any] = field(default_factory=dict)  # `Rescorer`'s
 
     @property
     def files(self) -> list[str]:
-        return [path for path in (self.graph, self.model) if path and os.path.isabs(path)]
+        return [
+            path
+            for path in (self.graph, self.model, self.rescoring.get("lm"), self.fusion.get("source"))
+            if path and os.path.isabs(path)
+        ]
 
     def start(self) -> "Decoding":
         return Decoding(self)
@@ -47,26 +54,33 @@ class Decoding:
     def __init__(self, task: DecodeTask) -> None:
         self.task = task
         options = dict(task.options)
-        if task.nbest > 1 or task.lattices:
+        if task.nbest > 1 or task.lattices or task.rescoring:
             if options.get("lattice_beam") == 0:
-                raise FormatError("--lattice-beam 0 keeps no alternatives for --nbest or --lattices; leave it out")
+                raise FormatError("--lattice-beam 0 keeps nothing for --nbest, --lattices or --rescore; leave it out")
         elif task.format == "text" or task.format in HEADERS or (task.format == "ctm" and task.phones):
             options["lattice_beam"] = 0  # these show no confidence
         self._lists = task.bias if isinstance(task.bias, UtteranceLists) else None
         lists = {"bias": task.bias if self._lists is None else None, "words": task.words, "slots": task.slots}
-        self.decoder = Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **lists, **options)
+        self.decoder = _decoder(task, lists | options)
         self.model = self.decoder.model
         if task.format not in ("text", "jsonl") and not self.decoder.frame_shift:
             raise UnsupportedError(
                 f"{task.graph}: the seconds between frames are not known, which --format {task.format} needs; "
                 "give --frame-shift, such as 0.02 for wav2vec 2.0 or 0.01 for Kaldi's features"
             )
-        if task.format not in ("text", "jsonl") or task.phones:
+        if isinstance(self.decoder, Decoder) and (task.format not in ("text", "jsonl") or task.phones):
             self.decoder.graph.require_sounds("times")
+        self._rescorer, self.is_neural = None, False
+        if task.rescoring:
+            from wfst_asr.acoustic.hub import is_hub_model
+            from wfst_asr.fusion.rescore import Rescorer
+
+            self._rescorer = Rescorer(**task.rescoring)
+            self.is_neural = is_hub_model(task.rescoring["lm"])
 
     def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> Sequence[str]:
         result = self.decoder.decode(self.load(utterance), bias=self.bias(utterance), speaker=speaker)
-        return self.texts(utterance, result)
+        return self.texts(utterance, self.checked(utterance, result))
 
     def load(self, utterance: Utterance) -> Source:
         if isinstance(source := utterance.load(), Audio) and not self.model:
@@ -83,9 +97,13 @@ class Decoding:
         warn(f"{utterance.place}: {self._lists.source} has no list for it, so it was decoded with none")
         return None
 
-    def texts(self, utterance: Utterance, result: Result) -> Sequence[str]:
+    def checked(self, utterance: Utterance, result: Result) -> Result:
+        """Flag a result that is unfinished, and rescore it if that was asked for."""
         if not result.complete and result.frames:
             warn(f"{utterance.place}: no path reached the end of a sentence; if one was said, widen --beam")
+        return self._rescorer.rescore(result) if self._rescorer else result
+
+    def texts(self, utterance: Utterance, result: Result) -> Sequence[str]:
         text = self._format(utterance, result)
         if not self.task.lattices:
             return (text,)
@@ -101,11 +119,32 @@ class Decoding:
             ranked = enumerate(result.nbest(task.nbest), 1)
             return "".join(text_line(f"{utterance.id}-{rank}", each.text) for rank, each in ranked)
         if task.format == "jsonl":
-            return json_line(utterance, result.to_dict(task.phones, *[task.nbest][: task.nbest]))
+            fields = result.to_dict(task.phones, task.nbest)
+            return json_line(utterance, {"partial": False} | fields if task.stream else fields)
         if task.format == "ctm":
             return ctm_lines(utterance, [p for w in result.words for p in w.phones] if task.phones else result.words)
         recording, offset = recording_of(utterance)
         return json.dumps([utterance.id, recording, cues_of(result, offset)]) + "\n"
+
+
+def _decoder(task: DecodeTask, settings: dict[str, Any]) -> Any:
+    if task.model:
+        from wfst_asr.fusion.models import emits_tokens
+
+        if emits_tokens(task.model):
+            from wfst_asr.fusion.decoder import FusionDecoder
+
+            if task.stream or task.lattices or task.phones or task.frame_shift:
+                raise UnsupportedError(
+                    f"{task.model}: this model writes whole tokens by its own clock; "
+                    "leave out --stream, --lattices, --phones and --frame-shift, or use a CTC or GMM model"
+                )
+            return FusionDecoder(task.graph, model=task.model, **task.fusion, **settings)
+    if task.fusion or task.graph is None:
+        raise UnsupportedError(
+            "--language, --ilm-weight, --source-lm and the graph `none` are for Whisper and transducers; name one with --model"
+        )
+    return Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **settings)
 
 
 def cues_of(result: Result, offset: float) -> list[Cue]:

@@ -10,8 +10,7 @@ import logging
 import os
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ import xxhash
 
 from wfst_asr.batch.work import Done, Item, Task
 from wfst_asr.errors import UnsupportedError
+from wfst_asr.io.utterance import stamps
 
 VERSION = 1
 
@@ -74,6 +74,8 @@ class Journal:
         self._file.close()
         if useless:
             self._path.unlink(missing_ok=True)
+        else:
+            log.info("The results so far are kept; run the same command to resume")
 
     def _records(self) -> Iterator[tuple[str, Done]]:
         """Yield the records up to the first that was cut short or damaged."""
@@ -87,9 +89,7 @@ class Journal:
 
 def fingerprint(chunk: list[Item]) -> str:
     """Return what changes with the utterances, with their speakers' statistics, or with the files that they are in."""
-    return _digest(
-        chunk, _stamps(dict.fromkeys(chain.from_iterable(getattr(utterance, "files", ()) for utterance, _ in chunk)))
-    )
+    return _digest(chunk, stamps(dict.fromkeys(chain.from_iterable(utterance.files for utterance, _ in chunk))))
 
 
 def _run_fingerprint(task: Task, output: Path) -> str:
@@ -97,16 +97,7 @@ def _run_fingerprint(task: Task, output: Path) -> str:
     in_folders = [path for folder in folders for part in ("[!.]*", "conf/*") for path in folder.glob(part)]
     code = [path for part in ("*.py", "_native.*") for path in Path(__file__).parents[1].rglob(part)]
     paths = {*map(Path, task.files), *in_folders, *code} - {output}
-    return _digest(task, _stamps(sorted(str(path) for path in paths if path.is_file())))
-
-
-def _stamps(paths: Iterable[str]) -> list[tuple[str, int, int]]:
-    stamps = []
-    for path in paths:
-        with suppress(OSError, ValueError):
-            status = os.stat(path)
-            stamps.append((path, status.st_size, status.st_mtime_ns))
-    return stamps
+    return _digest(task, stamps(sorted(str(path) for path in paths if path.is_file())))
 
 
 def _digest(*values: Any) -> str:

@@ -3,12 +3,15 @@
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import count
 
+from wfst_asr.batch.corpus import Corpus
 from wfst_asr.batch.decoding import Decoding, cues_of
 from wfst_asr.batch.outputs import Output, Write
+from wfst_asr.batch.runner import check_paths
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.results import json_line, recording_of
@@ -19,8 +22,10 @@ from wfst_asr.result import Result, Seconds
 STEP: Seconds = 0.2  # of input, at most, between partial results
 
 
-def run_live(work: Decoding, utterances: Iterator[Utterance], outputs: Sequence[Output], endpoint: Seconds) -> None:
+def run_live(work: Decoding, corpus: Corpus, outputs: Sequence[Output], endpoint: Seconds) -> None:
     """Ctrl-C is how a live recording ends, so the outputs are kept, with the words that were under way."""
+    check_paths(outputs, work.task, corpus)
+    utterances = replace(corpus, sample_rate=corpus.sample_rate or (work.model and work.model.sample_rate)).read()
     recording = next(utterances)
     if second := next(utterances, None):
         raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
@@ -83,6 +88,7 @@ class _Listener:
 
     def _end(self, result: Result) -> None:
         self._show("")
+        result = self._work.checked(self._utterance(), result)
         texts = list(self._work.texts(self._utterance(), result))
         if self._format in HEADERS:
             # The next utterance is not known yet; the endpoint's silence is the room that there is.

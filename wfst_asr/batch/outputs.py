@@ -44,6 +44,7 @@ class Files(NamedTuple):
     """A folder that gets a file for each `entry`."""
 
     path: str
+    is_folder: bool = True
 
     @staticmethod
     def entry(name: str, content: str) -> str:

@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from wfst_asr.batch.work import Step, Task, Work, gathering_warnings, timed
+from wfst_asr.batch.work import Step, Task, Work, gathering_warnings, is_neural, timed
 from wfst_asr.errors import UnsupportedError, WfstAsrError
 
 # A forked worker starts in a millisecond with all that its parent has loaded. Only on Linux is that safe.
@@ -28,7 +28,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 class Processes:
     def __init__(self, task: Task, work: Work, size: int) -> None:
         # Nor can a child use the threads or the GPU of a neural network that its parent has loaded.
-        method = "spawn" if "torch" in sys.modules and work.model and work.model.needs_audio else START_METHOD
+        method = "spawn" if "torch" in sys.modules and is_neural(work) else START_METHOD
         context: Any = multiprocessing.get_context(method)
         self.size = size
         self._processes = []

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from itertools import chain, tee
 
-from wfst_asr.batch.corpus import Corpus, Group
+from wfst_asr.batch.corpus import Corpus
 from wfst_asr.batch.journal import Journal, fingerprint
 from wfst_asr.batch.outputs import Output
 from wfst_asr.batch.progress import Progress
 from wfst_asr.batch.work import Done, Item, Task, Work, measure_speakers, work_through
 from wfst_asr.batch.workers import Workers
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.files import check_folder
 from wfst_asr.io.utterance import Utterance
 
@@ -29,17 +28,18 @@ def run(
 
     Give `utterances` if the reading of the corpus has begun already.
     """
-    paths = [output.path for output in outputs]
-    _check_paths(paths, [*task.files, *corpus.inputs])
-    pairs = corpus.select(utterances or corpus.read(), bool(work.model and work.model.uses_speakers))
+    check_paths(outputs, task, corpus)
+    if corpus.is_live and scheduler:
+        raise UnsupportedError("a cluster cannot read this machine's standard input; save the samples to a file")
     progress = Progress(corpus.count)
     with ExitStack() as stack:
         stack.callback(progress.clear)
-        workers = stack.enter_context(closing(Workers(task, work, jobs, scheduler)))
-        items = _with_speakers(workers, pairs) if work.model and work.model.uses_speakers else pairs
-        if all(map(_is_replaceable, paths)):
-            journal = Journal(paths[0], task)
+        workers = stack.enter_context(closing(Workers(task, work, 1 if corpus.is_live else jobs, scheduler)))
+        items = _items(corpus, utterances or corpus.read(), work, workers)
+        if all(_is_replaceable(output.path) for output in outputs) and not corpus.is_live:
+            journal = Journal(outputs[0].path, task)
             stack.push(lambda error, *_: journal.close(finished=error is None))
+            stack.callback(progress.clear)
             items = journal.resume(items)
             for done in journal.results():
                 progress.add(done)
@@ -49,58 +49,45 @@ def run(
                 progress.add(done)
             _write(outputs, journal.results())
         else:
-            _write(outputs, _reported(progress, (done for _, done in workers.map(work_through, items))))
+            results = (done for _, done in workers.map(work_through, items, stalled=corpus.stalled))
+            _write(outputs, _reported(progress, results))
     progress.summarise()
     return progress.n_failed
 
 
-def _check_paths(outputs: list[str], inputs: list[str]) -> None:
+def check_paths(outputs: Sequence[Output], task: Task, corpus: Corpus) -> None:
+    inputs = [*task.files, *corpus.inputs, corpus.utt2spk or ""]
     taken = {os.path.realpath(path) for path in inputs if os.path.isfile(path)}
-    for path in outputs:
-        if (real := os.path.realpath(path)) in taken:
+    for output in outputs:
+        if (real := os.path.realpath(path := output.path)) in taken:
             raise FormatError(f"{path}: this is an input or another output; give each output a path of its own")
         taken.add(real)
-        if path != "-":
-            check_folder(path)
+        if path == "-":
+            continue
+        check_folder(path)
+        if os.path.isdir(path) and not getattr(output, "is_folder", False):
+            raise FormatError(f"{path}: this is a folder; name a file")
 
 
 def _is_replaceable(path: str) -> bool:
     """What went down a pipe cannot be taken back, so a run that writes to one cannot be resumed."""
     return (
         path != "-"
-        and not path.startswith("/dev/")
+        and not path.startswith(("/dev/std", "/dev/fd/"))
         and (os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path))
     )
 
 
-def _with_speakers(workers: Workers, pairs: Iterator[tuple[Utterance, Group | None]]) -> Iterator[Item]:
+def _items(corpus: Corpus, utterances: Iterator[Utterance], work: Work, workers: Workers) -> Iterator[Item]:
     """Give each utterance its speaker's statistics, which the workers gather a few speakers ahead."""
+    if not (work.model and work.model.uses_speakers):
+        return ((utterance, None) for utterance, _ in corpus.select(utterances, by_speaker=False))
+    from wfst_asr.acoustic.speakers import measured
 
-    def distinct(pairs: Iterable[tuple[Utterance, Group | None]]) -> Iterator[Group]:
-        met: set[int] = set()
-        for utterance, group in pairs:
-            if group:
-                if id(group) not in met:
-                    met.add(id(group))
-                    yield group
-                if utterance is group[-1]:
-                    met.remove(id(group))
-
-    for utterance, group in pairs:
-        if group:
-            break
-        yield utterance, None
-    else:
-        return
-    ahead, behind = tee(chain([(utterance, group)], pairs))
-    speakers = chain.from_iterable(found for _, found in workers.map(measure_speakers, distinct(ahead)))
-    known = {}
-    for utterance, group in behind:
-        if group and id(group) not in known:
-            known[id(group)] = next(speakers), group
-        yield utterance, known[id(group)][0] if group else None
-        if group and utterance is group[-1]:
-            del known[id(group)]
+    return measured(
+        corpus.select(utterances, by_speaker=True),
+        lambda groups: (speaker for _, found in workers.map(measure_speakers, groups) for speaker in found),
+    )
 
 
 def _reported(progress: Progress, results: Iterable[Done]) -> Iterator[Done]:

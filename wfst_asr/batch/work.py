@@ -51,6 +51,11 @@ Step = Callable[[Work, list[Any]], Any]
 _thread = threading.local()
 
 
+def is_neural(work: Work) -> bool:
+    """Whether it runs a network, which takes all cores or the GPU by itself. A work may say so with `is_neural`."""
+    return getattr(work, "is_neural", False) or bool(work.model and work.model.needs_audio)
+
+
 def work_through(work: Work, items: list[Item]) -> Done:
     rows, errors = [], []
     with gathering_warnings() as warned:

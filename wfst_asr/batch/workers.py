@@ -5,10 +5,10 @@ import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from contextlib import ExitStack
 from typing import Any, Protocol
 
-from wfst_asr.batch.work import Step, Task, Work, timed
+from wfst_asr.batch.work import Step, Task, Work, is_neural, timed
 
 CHUNK_SECONDS = 0.05  # of work: long enough to pay for its journey, short enough to share out evenly
 CLUSTER_CHUNK_SECONDS = 0.5
@@ -36,45 +36,65 @@ class Workers:
         # With a model, one utterance may take minutes, so this process does not try one first.
         self._patience = 0.0 if work.model else PATIENCE
         self._chunk_seconds = CHUNK_SECONDS
+        self._stack = ExitStack()
+        if work.model and not is_neural(work):
+            from threadpoolctl import threadpool_limits
+
+            # As in the workers, since sums that are split among threads may round otherwise.
+            self._stack.enter_context(threadpool_limits(1, "blas"))
         if scheduler:
             from wfst_asr.batch.cluster import Cluster
 
             self._pool, self._chunk_seconds = Cluster(task, scheduler), CLUSTER_CHUNK_SECONDS
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        with self._stack:
+            if self._pool:
+                self._pool.close()
 
     def map(
-        self, step: Step, items: Iterable[Any], label: Callable[[list[Any]], Any] = len
+        self,
+        step: Step,
+        items: Iterable[Any],
+        label: Callable[[list[Any]], Any] = len,
+        stalled: Callable[[], bool] | None = None,
     ) -> Iterator[tuple[Any, Any]]:
-        """Yield, for each chunk of `items`, its `label` and what `step` makes of it. Few are held at once."""
-        items, size = iter(items), 1
-        pending: deque[tuple[Any, int, Callable[[], tuple[Any, float]]]] = deque()
-        while (chunk := list(islice(items, size))) or pending:
-            if chunk and not self._pool and self._jobs > 1 and self._patience <= 0:
-                ahead = list(islice(items, self._jobs - 1))
-                items = chain(ahead, items)
-                if ahead:
-                    from wfst_asr.batch.processes import Processes
+        """Yield, for each chunk of `items`, its `label` and what `step` makes of it. Few are held at once.
 
-                    self._pool = Processes(self._task, self._work, self._jobs)
-            if self._pool:
-                if chunk:
-                    pending.append((label(chunk), len(chunk), self._pool.submit(step, pickle.dumps(chunk))))
-                    if len(pending) < 4 * self._pool.size:
-                        continue
+        While the input is `stalled`, all that has come is answered, as its sender may be waiting for that.
+        """
+        items, size = iter(items), 1
+        ahead: list[Any] = []
+        pending: deque[tuple[Any, int, Callable[[], tuple[Any, float]]]] = deque()
+        while True:
+            may_start = not self._pool and self._jobs > 1 and self._patience <= 0
+            for _ in range(size + may_start * (self._jobs - 1) - len(ahead)):
+                if (stalled and (ahead or pending) and stalled()) or (item := next(items, None)) is None:
+                    break
+                ahead.append(item)
+            chunk, ahead = ahead[:size], ahead[size:]
+            if may_start and ahead:
+                from wfst_asr.batch.processes import Processes
+
+                self._pool = Processes(self._task, self._work, self._jobs)
+            if chunk and self._pool:
+                pending.append((label(chunk), len(chunk), self._pool.submit(step, pickle.dumps(chunk))))
+                if len(pending) < 4 * self._pool.size:
+                    continue
+            if pending:
                 name, length, wait = pending.popleft()
                 result, seconds = wait()
-            else:
+            elif chunk:
                 name, length = label(chunk), len(chunk)
                 result, seconds = timed(step, self._work, chunk)
                 self._patience -= seconds
+            else:
+                return
             size = max(1, min(int(self._chunk_seconds * length / (seconds + 1e-9)), 4 * length, MAX_CHUNK))
             yield name, result
 
 
 def _default_jobs(work: Work) -> int:
-    if work.model and work.model.needs_audio:  # a neural network takes all cores, or the GPU, by itself
+    if is_neural(work):
         return 1
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

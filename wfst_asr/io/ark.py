@@ -22,8 +22,8 @@ def read_ark(stream: Any, name: str) -> Iterator[Utterance]:
     Entries of a plain file are passed over and referred to; those of any other stream are kept, undecoded.
     """
     plain = isinstance(stream, io.BufferedReader) and name != "-" and os.path.isfile(name)
-    path, length = (os.path.abspath(name), os.path.getsize(name)) if plain else ("", 0)
-    reader = KaldiReader(stream, name)
+    path, length = (os.path.realpath(name), os.path.getsize(name)) if plain else ("", 0)
+    reader, files = KaldiReader(stream, name), (path,) if plain else ()
     key = ""
     while not reader.at_end():
         reader.place = f"{name}:after {key}" if key else name
@@ -43,7 +43,7 @@ def read_ark(stream: Any, name: str) -> Iterator[Utterance]:
         except FormatError as error:
             yield Utterance.unreadable(key, place, str(error))
             return
-        yield Utterance(key, place, load)
+        yield Utterance(key, place, load, None, files)
 
 
 def read_entry(reader: KaldiReader) -> Source:

@@ -118,20 +118,19 @@ class _Reader:
             return self._scp(name) if specifier[1] == "scp" else self._stream(name)
         if os.path.isdir(name):
             raise FormatError(f"{name}: no feats.scp, wav.scp, archive, NumPy or audio file is here; check the path")
-        suffix = _suffix(name)
+        suffix, path = _suffix(name), name if name == "-" else os.path.abspath(name)
         if suffix == ".scp":
             return self._scp(name)
         if suffix == ".npz":
             return read_npz(name)
         if suffix == ".npy":
-            return [Utterance(self.id(name), name, partial(load_npy, os.path.abspath(name), name))]
+            return [Utterance(self.id(name), name, partial(load_npy, path, name), files=(path,))]
         if suffix in audio.SUFFIXES and os.path.isfile(name):
-            return [Utterance(self.id(name), name, partial(Audio.open, os.path.abspath(name), name))]
+            return [Utterance(self.id(name), name, partial(Audio.open, path, name), files=(path,))]
         if suffix in audio.RAW_SUFFIXES or (name == "-" and self.sample_rate):
             if not self.sample_rate:
                 raise FormatError(f"{name}: raw samples do not say their rate; give it with --sample-rate")
-            path = name if name == "-" else os.path.abspath(name)
-            return [Utterance(self.id(name), name, partial(Audio.raw, path, self.sample_rate))]
+            return [Utterance(self.id(name), name, partial(Audio.raw, path, self.sample_rate), files=(path,))]
         return self._stream(name)
 
     def _stream(self, name: str) -> Iterator[Utterance]:

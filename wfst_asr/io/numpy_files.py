@@ -7,7 +7,6 @@ unpacks the data.
 import math
 import re
 import struct
-import zipfile
 from collections.abc import Iterator
 from functools import partial
 from os.path import abspath
@@ -18,6 +17,7 @@ import numpy as np
 from wfst_asr.errors import FormatError
 from wfst_asr.io.text import compose
 from wfst_asr.io.utterance import Matrix, Utterance, as_matrix, cannot_open
+from wfst_asr.io.zip_directory import read_directory
 
 MAX_EXPANSION = 1100  # deflate cannot shrink data by more
 
@@ -26,6 +26,7 @@ _HEADER = re.compile(
     rb"""(?=.*?descr['"]: *['"]?([^'",]*))(?=.*?fortran_order['"]: *(T?))(?=.*?shape['"]: *\(([\d, ]{0,200})\))"""
 )
 _FLOATS = {f"{order}f{size}".encode(): np.dtype(f"{order}f{size}") for order in "<>" for size in (2, 4, 8)}
+_STORED, _DEFLATED = 0, 8
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -53,21 +54,20 @@ def parse_npy(data: bytes | bytearray, place: str) -> Matrix:
 
 def read_npz(path: str) -> Iterator[Utterance]:
     """Yield an utterance for each array, in the file's order."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise FormatError(f"{path}: not a whole .npz file ({error}); copy or write it again") from error
-    whole_path = abspath(path)
-    for member in members:
-        name = compose(member.filename.removesuffix(".npy"))
-        place = f"{path}:{name}"
-        stored = member.header_offset, member.compress_size, member.compress_type, member.file_size, member.CRC
-        yield Utterance("_".join(name.split()) or "_", place, partial(_load_member, whole_path, place, *stored))
+    files = (abspath(path),)
+    with open(path, "rb") as stream:
+        try:
+            for name, *stored in read_directory(stream):
+                name = compose(name.removesuffix(".npy"))
+                place = f"{path}:{name}"
+                load = partial(_load_member, files[0], place, *stored)
+                yield Utterance("_".join(name.split()) or "_", place, load, None, files)
+        except (struct.error, ValueError) as error:
+            raise FormatError(f"{path}: not a whole .npz file ({error}); copy or write it again") from error
 
 
 def _load_member(path: str, place: str, offset: int, size: int, method: int, full_size: int, checksum: int) -> Matrix:
-    if method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if method not in (_STORED, _DEFLATED):
         raise FormatError(f"{place}: unknown compression; write the file with numpy.savez or numpy.savez_compressed")
     try:
         with open(path, "rb", buffering=512) as stream:
@@ -76,7 +76,7 @@ def _load_member(path: str, place: str, offset: int, size: int, method: int, ful
             stream.seek(offset)
             stream.seek(sum(_LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))), 1)
             data: bytes | bytearray = stream.read(size)
-        if method == zipfile.ZIP_DEFLATED:
+        if method == _DEFLATED:
             data = deflate.deflate_decompress(data, full_size)
         if deflate.crc32(data) != checksum:
             raise ValueError("wrong checksum")

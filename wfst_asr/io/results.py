@@ -12,7 +12,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 def recording_of(utterance: Utterance) -> tuple[str, Seconds]:
     """Return the recording's id, and when the utterance starts in it."""
-    return getattr(utterance, "segment", None) or (utterance.id, 0.0)
+    return utterance.segment or (utterance.id, 0.0)
 
 
 def text_line(id: str, text: str) -> str:
@@ -23,7 +23,7 @@ def text_line(id: str, text: str) -> str:
 
 def json_line(utterance: Utterance, fields: dict[str, Any]) -> str:
     record: dict[str, Any] = {"id": utterance.id}
-    if getattr(utterance, "segment", None):
+    if utterance.segment:
         record["recording"], offset = utterance.segment
         _delay(fields, offset)
     return _to_json(record | fields) + "\n"

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from wfst_asr.errors import FormatError
@@ -18,11 +18,12 @@ from wfst_asr.io.files import reading
 from wfst_asr.io.kaldi_objects import KaldiReader, reader_of
 from wfst_asr.io.numpy_files import load_npy
 from wfst_asr.io.text import fields, read_lines
-from wfst_asr.io.utterance import Matrix, Source, Utterance, cannot_open
+from wfst_asr.io.utterance import Matrix, Source, Utterance, cannot_open, stamps
 
 ROW_OVERSHOOT = 3  # Kaldi lets a range pass the last row by this much, for the frames that a segment's edges lose
 
 _ENTRY = re.compile(r"([^ \t]+)[ \t]*(.*)")
+_WITHIN = re.compile(r":\d+(\[.*\])?$|\[.*\]$")
 _RANGE = re.compile(r"(?:(\d{1,10}):(\d{1,10})|:)(?:,(?:(\d{1,10}):(\d{1,10})|:))?")
 
 
@@ -42,13 +43,19 @@ class _Target:
         return self._whole()
 
     def load_segment(self, place: str, *segment: Any) -> Audio:
-        return Audio.open(self._output if self.text.endswith("|") else self._path(self.text), place, *segment)
+        if not self.text.endswith("|"):
+            return Audio.open(self._path(self.text), place, *segment)
+        return Audio.open(_recording(self.text, self.place, self.allow_commands, stamps(self.files)), place, *segment)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return _candidates(self.text if self.text.endswith("|") else _WITHIN.sub("", self.text), self.folders)
 
     def _whole(self) -> Source:
         if self.text.endswith("|"):
-            if audio.looks_like_audio(self._output):
-                return Audio.open(self._output, self.place)
-            return read_entry(reader_of(self._output, self.place))
+            if audio.looks_like_audio(output := _output(self.text, self.place, self.allow_commands)):
+                return Audio.open(output, self.place)
+            return read_entry(reader_of(output, self.place))
         name, _, offset = self.text.rpartition(":")
         if not (name and offset.isdecimal() and len(offset) < 16):
             name, offset = self.text, ""
@@ -68,13 +75,27 @@ class _Target:
     def _path(self, name: str) -> str:
         if not name:
             raise FormatError(f"{self.place}: the line has no path; write `ID PATH` or `ID PATH:OFFSET`")
-        first, second = (os.path.join(folder, name) for folder in self.folders)
+        first, second = _candidates(name, self.folders)
         return first if os.path.exists(first) or not os.path.exists(second) else second
 
-    @cached_property
-    def _output(self) -> bytes:
-        with running(self.text, self.place, self.allow_commands) as stream:
-            return stream.read()
+
+@lru_cache(maxsize=64)
+def _candidates(name: str, folders: tuple[str, str]) -> tuple[str, ...]:
+    """Return where a file may be or, for a command, where any of its words may be."""
+    if name.endswith("|"):
+        return tuple(os.path.join(folders[0], word) for word in re.findall(r"[^\s|<'\":]+", name))
+    return tuple(os.path.join(folder, name) for folder in folders)
+
+
+def _output(pipe: str, place: str, allowed: bool) -> bytes:
+    with running(pipe, place, allowed) as stream:
+        return stream.read()
+
+
+@lru_cache(maxsize=1)
+def _recording(pipe: str, place: str, allowed: bool, version: object) -> bytes:
+    """Segments in a row share one run of their command in each process."""
+    return _output(pipe, place, allowed)
 
 
 @contextmanager
@@ -109,13 +130,13 @@ def _targets(path: str, lines: Iterator[tuple[int, str]], allow_commands: bool) 
 
 
 def read_scp(path: str, lines: Iterator[tuple[int, str]], allow_commands: bool) -> Iterator[Utterance]:
-    return (Utterance(key, target.place, target.load) for key, target in _targets(path, lines, allow_commands))
+    for key, target in _targets(path, lines, allow_commands):
+        yield Utterance(key, target.place, target.load, None, target.files)
 
 
 def read_segments(path: str, wav_scp: str, allow_commands: bool, encoding: str) -> Iterator[Utterance]:
     """Yield the utterances of a file of `ID RECORDING START END [CHANNEL]` lines; an end of -1 is the recording's."""
     recordings = dict(_targets(wav_scp, read_lines(wav_scp, encoding), allow_commands))
-    name, load = "", None
     for number, line in read_lines(path, encoding):
         if not (parts := fields(line)):
             continue
@@ -125,10 +146,9 @@ def read_segments(path: str, wav_scp: str, allow_commands: bool, encoding: str) 
         elif parts[1] not in recordings:
             yield Utterance.unreadable(key, place, f"{place}: no recording {parts[1]!r}; add it to {wav_scp}")
         else:
-            if load is None or parts[1] != name:
-                # Segments in a row share a copy, so a command runs once and its output is freed with them.
-                name, load = parts[1], replace(recordings[parts[1]]).load_segment
-            yield Utterance(key, place, partial(load, place, *segment))
+            target = recordings[parts[1]]
+            load = partial(target.load_segment, place, *segment)
+            yield Utterance(key, place, load, None, target.files, (parts[1], segment[0]))
 
 
 def _segment(parts: list[str]) -> tuple[float, float | None, int | None] | None:

@@ -53,7 +53,8 @@ def _cut(words: Sequence[Cue]) -> list[Cue]:
             if first < last - 1 and (overflows or words[last - 1].end - words[first].start > LONGEST):
                 break
             emptiness = max(0.0, 1 - (edges[last] - edges[first]) / (2 * LINE_WIDTH))
-            if (total := best[first] + 1 + 2 * emptiness**2) < cost:
+            haste = max(0.0, SHORTEST - (words[last - 1].end - words[first].start))
+            if (total := best[first] + 1 + 2 * emptiness**2 + 4 * haste) < cost:
                 cost, chosen = total, first
         best.append(cost + ending[last - 1])
         firsts.append(chosen)

@@ -1,6 +1,8 @@
 """One input to decode, as a reference that is read only when asked."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -24,6 +26,8 @@ class Utterance(NamedTuple):
     place: str
     load: Callable[[], Source]
     speaker: str | None = None
+    files: tuple[str, ...] = ()  # all that `load` may read, as absolute paths
+    segment: tuple[str, float] | None = None  # the recording that it is cut from, and the second at which it starts
 
     @classmethod
     def unreadable(cls, id: str, place: str, message: str) -> "Utterance":
@@ -49,6 +53,16 @@ def as_matrix(array: NDArray[Any], place: str) -> Matrix:
         return array
     with np.errstate(over="ignore", invalid="ignore"):
         return np.array(array, np.float32, order="C")
+
+
+def stamps(paths: Iterable[str]) -> tuple[tuple[str, int, int], ...]:
+    """Return the size and time of change of each file that exists, by which to tell that none has changed."""
+    found = []
+    for path in paths:
+        with suppress(OSError, ValueError):
+            status = os.stat(path)
+            found.append((path, status.st_size, status.st_mtime_ns))
+    return tuple(found)
 
 
 def cannot_open(place: str, error: OSError) -> str:

@@ -1,7 +1,7 @@
 """`wfst-asr decode`"""
 
 import os
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 FORMATS = ("text", "jsonl", "ctm", "srt", "vtt")
 ENDPOINT = 0.8
+
+_NEEDS = {"endpoint": "stream", "rescore_weight": "rescore", "rescore_nbest": "rescore", "source_weight": "source_lm"}
 
 
 @click.command("decode")
@@ -32,6 +34,13 @@ ENDPOINT = 0.8
 @click.option("--lattices", metavar="FILE", help="Also write lattices, in Kaldi's text form.")
 @click.option("--stream", is_flag=True, help="Decode one input as it arrives, and end an utterance at each pause.")
 @click.option("--endpoint", type=float, metavar="S", help=f"The pause, for --stream.  [default: {ENDPOINT}]")
+@click.option("--rescore", metavar="LM", help="Rescore with an n-gram, a text or a Hugging Face causal model.")
+@click.option("--rescore-weight", type=float, metavar="X", help="The weight of that model.")
+@click.option("--rescore-nbest", type=click.IntRange(1), metavar="N", help="How many sentences it judges.")
+@click.option("--language", metavar="CODE", help="Whisper's language; it is detected by default.")
+@click.option("--ilm-weight", type=float, metavar="X", help="How much of a transducer's internal LM to subtract.")
+@click.option("--source-lm", metavar="GRAPH", help="An n-gram of the text that the model learnt from, to subtract.")
+@click.option("--source-weight", type=float, metavar="X", help="How much of that to subtract.")
 @decoding.frame_shift
 @decoding.search_options
 @corpus.options
@@ -45,7 +54,7 @@ def command(output: str, **given: Any) -> None:
 
     suffix = Path(output.lower().removesuffix(".gz")).suffix[1:]
     given["format"] = given["format"] or (suffix if suffix in FORMATS else "text")
-    _check(given)
+    _check(output, given)
     task = _task(given)
     work = task.start()
     source = corpus.named_by(given, work)
@@ -57,9 +66,7 @@ def command(output: str, **given: Any) -> None:
     if given["stream"]:
         from wfst_asr.batch.live import run_live
 
-        rate = source.sample_rate or (work.model.sample_rate if work.model else None)
-        endpoint = ENDPOINT if given["endpoint"] is None else given["endpoint"]
-        return run_live(work, replace(source, sample_rate=rate).read(), outputs, endpoint)
+        return run_live(work, source, outputs, ENDPOINT if given["endpoint"] is None else given["endpoint"])
     utterances = source.read()
     if task.format in ("srt", "vtt"):
         from wfst_asr.batch.subtitles import Subtitles
@@ -68,14 +75,18 @@ def command(output: str, **given: Any) -> None:
     corpus.run(task, outputs, given, work, utterances)
 
 
-def _check(given: dict[str, Any]) -> None:
+def _check(output: str, given: dict[str, Any]) -> None:
+    for path in filter(None, [given["bias"], given["words"], *(pair.partition("=")[2] for pair in given["slot"])]):
+        if os.path.isfile(path) and os.path.realpath(path) == os.path.realpath(output):
+            raise click.UsageError(f"{output} is an input; give the output a path of its own")
     for option, formats in (("nbest", ("text", "jsonl")), ("phones", ("jsonl", "ctm"))):
         if given[option] and given["format"] not in formats:
             raise click.UsageError(
                 f"{given['format']} has no place for --{option}; give --format {' or '.join(formats)}"
             )
-    if given["endpoint"] is not None and not given["stream"]:
-        raise click.UsageError("--endpoint is for --stream; give both")
+    for option, needed in _NEEDS.items():
+        if given[option] is not None and not given[needed]:
+            raise click.UsageError(f"--{option.replace('_', '-')} is for --{needed.replace('_', '-')}; give both")
     if given["stream"] and (given["scheduler"] or given["utt2spk"] or given["shard"] != (1, 1)):
         raise click.UsageError("--stream decodes one input here and now; leave out --scheduler, --shard and --utt2spk")
 
@@ -85,7 +96,7 @@ def _task(given: dict[str, Any]) -> "DecodeTask":
     from wfst_asr.graph import Options
     from wfst_asr.io.lists import read_bias, read_list, read_words
 
-    model, encoding = given["model"], given["encoding"]
+    encoding = given["encoding"]
     slots: dict[str, list[Any]] = {}
     for pair in given["slot"]:
         name, _, path = pair.partition("=")
@@ -93,8 +104,8 @@ def _task(given: dict[str, Any]) -> "DecodeTask":
             raise click.UsageError(f"--slot {pair} is not NAME=FILE; write, say, --slot contact=names.txt")
         slots.setdefault(name.removeprefix("$"), []).extend(read_list(path, encoding))
     return DecodeTask(
-        os.path.abspath(given["graph"]),
-        os.path.abspath(model) if model and os.path.exists(model) else model,
+        None if given["graph"] == "none" else _whole_path(given["graph"]),
+        _whole_path(given["model"]),
         given["frame_shift"],
         {option.name: given[option.name] for option in fields(Options)},
         bias=read_bias(given["bias"], encoding) if given["bias"] else None,
@@ -104,4 +115,26 @@ def _task(given: dict[str, Any]) -> "DecodeTask":
         nbest=given["nbest"] or 0,
         phones=given["phones"],
         lattices=bool(given["lattices"]),
+        stream=given["stream"],
+        fusion=_present(
+            language=given["language"],
+            ilm_weight=given["ilm_weight"],
+            source=_whole_path(given["source_lm"]),
+            source_weight=given["source_weight"],
+        ),
+        rescoring=_present(
+            lm=_whole_path(given["rescore"]),
+            weight=given["rescore_weight"],
+            nbest=given["rescore_nbest"],
+            encoding=given["rescore"] and encoding,
+        ),
     )
+
+
+def _whole_path(name: str | None) -> str | None:
+    """Leave alone what does not exist: it is a Hugging Face name, or will be refused as it was typed."""
+    return os.path.abspath(name) if name and os.path.exists(name) else name
+
+
+def _present(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,60 @@
+"""A real Dask cluster of separate processes, on this machine's loopback address."""
+
+import logging
+import socket
+
+import numpy as np
+import pytest
+from batch_support import Echo
+
+from wfst_asr import FormatError, batch
+from wfst_asr.batch import Corpus, Lines, cluster, workers
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def address():
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    options = {"n_workers": 2, "threads_per_worker": 2, "silence_logs": logging.CRITICAL, **quiet}
+    with distributed.LocalCluster(host="127.0.0.1", scheduler_port=0, **options) as local:
+        yield local.scheduler_address
+
+
+def test_a_cluster_gives_the_output_of_one_process(cli, graph, corpus, address, monkeypatch):
+    scp, _ = corpus(200)
+    monkeypatch.chdir(scp.parent)  # the workers are elsewhere
+    (scp.parent / "words").write_text("Robert\tbob\t100\n")
+    command = ["decode", graph, scp.name, "missing.ark", "--format", "jsonl", "--words", "words"]
+    here, there = cli(*command, "--jobs", 1), cli(*command, "--scheduler", address)
+    assert here.stdout.count("\n") == 200 and "Robert" in here.stdout
+    assert (there.exit_code, there.stdout) == (1, here.stdout)
+    assert "Error: missing.ark" in there.stderr
+
+
+def test_a_worker_with_another_graph_refuses(tmp_path, archive, address, monkeypatch):
+    (tmp_path / "graph").write_text("theirs")
+    task = Echo(tmp_path, files=(str(tmp_path / "graph"),))
+    monkeypatch.setattr(cluster, "_checksums", lambda task: dict.fromkeys(task.files, 1))
+    with pytest.raises(FormatError, match="graph: a worker lacks this, or has another version"):
+        batch.run(task, task.start(), Corpus([str(archive({"a": "a"}))]), [Lines("-")], scheduler=address)
+
+
+def test_workers_load_once_and_one_may_be_killed_midway(tmp_path, archive, address, monkeypatch):
+    monkeypatch.setattr(workers, "MAX_CHUNK", 5)
+    source = Corpus([str(archive({f"u{i}": np.full((1, 1), i + 1.0) for i in range(200)}))])
+    task, out = Echo(tmp_path, delay=0.002), tmp_path / "out"
+    (tmp_path / "kill-u100").touch()
+    batch.run(task, task.start(), source, [Lines(str(out))], scheduler=address)
+    assert not (tmp_path / "kill-u100").exists()
+    assert out.read_text() == "".join(f"u{i} {i + 1} None\n" for i in range(200))
+    starts = task.take_notes("starts")
+    assert len(starts) == len(set(starts)) >= 3
+
+
+def test_an_address_with_no_scheduler_gets_one_line(cli, graph, archive, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = cli("decode", graph, archive({"a": "stop"}), "--scheduler", f"127.0.0.1:{deaf.getsockname()[1]}")
+    assert result.exit_code == 1 and result.stderr.count("\n") == 1 and "no Dask scheduler answers" in result.stderr
