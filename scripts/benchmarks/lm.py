@@ -12,7 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.commands import MODELS, coffee_orders, share
 from benchmarks.common import DATA, ROOT, WFST_ASR, WORK, clock, report, run
+from wfst_asr import Decoder, compile_graph
+from wfst_asr.evaluate.wer import score
 from wfst_asr.lm.arpa import read_arpa, write_arpa
 from wfst_asr.lm.arrays import as_ids
 from wfst_asr.lm.automaton import Automaton
@@ -153,6 +156,22 @@ def mixing() -> None:
         report(coffee_weight=weight, learnt=False, perplexity=measure(mix(models, [1 - weight, weight]), dev))
 
 
+def mixed_decoding() -> None:
+    """Decode orders and book speech with the books, and with the mix. An order's slots are picked out of its text."""
+    models, _, weights = coffee_mix()
+    orders, speech = coffee_orders("test"), dict(np.load(DATA / "ctc-char/test.npz"))
+    fillings = {text for *_, tags in [*orders, *coffee_orders("tune")] for text in tags.values()}
+    values = re.compile(rf"\b({'|'.join(sorted(fillings, key=len, reverse=True))})\b")
+    for name, model in (("books", models[0]), ("mix", mix(models, weights))):
+        decoder, right = Decoder(compile_graph(lm=model, **MODELS["ctc-char"])), {"clean": [], "noisy": []}
+        for condition, scores, tags in orders:
+            found = values.findall(decoder.decode(scores).text.lower())
+            right[condition].append(sorted(found) == sorted(tags.values()))
+        texts = {key: decoder.decode(scores).text for key, scores in speech.items()}
+        wer = score(transcripts("test"), texts).total.rate
+        report(model=name, **{condition: share(flags) for condition, flags in right.items()}, wer=wer)
+
+
 def scale() -> None:
     """Train on 20 copies of the books, each with a tenth of its words changed, under a limit of 500 MB."""
     if not (path := WORK / "large.txt").exists():
@@ -169,7 +188,10 @@ def scale() -> None:
     output.unlink()
 
 
-PARTS = {part.__name__: part for part in (train, read, smoothing, opengrm, pruning, mixing, scale)}
+PARTS = {
+    part.__name__.replace("_", "-"): part
+    for part in (train, read, smoothing, opengrm, pruning, mixing, mixed_decoding, scale)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

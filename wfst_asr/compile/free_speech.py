@@ -22,14 +22,19 @@ def loop_wildcards(words: ArcList, call: int, cost: float) -> ArcList:
     return looped.plus(loops, make_arcs(len(loops), EPSILON, 0, targets), words.n_states + len(loops))
 
 
-def among_fillers(words: ArcList, call: int, cost: float) -> ArcList:
-    """Return any number of G's sentences among free words. Each leaves the new start state, and comes back to it."""
+def among_fillers(words: ArcList, call: int, cost: float, giving_up: float) -> ArcList:
+    """Return any number of G's sentences among free words. Each leaves the new start state, and comes back to it.
+
+    A sentence may also be given up, at a cost: the filler may have been pruned while its beginning fitted well.
+    """
     hub, arcs = words.n_states, words.arcs.copy()
     ends = arcs["label"] == FINAL
     openings = arcs[(words.sources == words.start) & ~ends]  # copied, so that an empty sentence makes no cycle
     arcs["label"][ends], arcs["target"][ends] = EPSILON, hub
     own = np.r_[make_arcs(1, CALL, cost + _FILLER_SURCHARGE, hub, call), make_arcs(1, FINAL, 0), openings]
-    return words._replace(start=hub, arcs=arcs).plus(hub, own, hub + 1)
+    inner = np.setdiff1d(np.arange(hub), words.sources[ends])
+    spotting = words._replace(start=hub, arcs=arcs).plus(hub, own, hub + 1)
+    return spotting.plus(inner, make_arcs(len(inner), EPSILON, giving_up, hub))
 
 
 def any_spelling(n_letters: int, cost: float) -> Automaton:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pynini
 
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
@@ -17,6 +18,8 @@ from wfst_asr.graph.sounds import Given, Sounds, Spelled, Variants
 from wfst_asr.lexicon import WordTable
 from wfst_asr.symbols import UNKNOWN, WILDCARD, is_slot
 
+_GIVING_UP = 0.5  # in beams: what it costs to leave a spotted phrase unfinished
+
 
 def compile_grammar(
     grammar: Grammar, place: str, acoustics: Acoustics, given: Given, spot: bool = False
@@ -24,16 +27,17 @@ def compile_grammar(
     """Return the parts of a `Graph` that come from a grammar."""
     sounds, defaults = acoustics.sounds, GRAMMAR_DEFAULTS[acoustics.kind]
     calls = [word for word in grammar.words if is_slot(word) or word == WILDCARD]
+    if UNKNOWN in grammar.words and isinstance(sounds, Spelled):
+        raise FormatError(f"{place}: {UNKNOWN} cannot be spelled; for free speech, write {WILDCARD} in its place")
     variants = _variants(grammar, calls, place, sounds, given)
-    topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls)
+    topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls, spot)
     if WILDCARD in calls:
         words = loop_wildcards(words, calls.index(WILDCARD), defaults.free_word)
     if spot:
         calls += [WILDCARD] * (WILDCARD not in calls)
-        words = among_fillers(words, calls.index(WILDCARD), defaults.free_word)
+        giving_up = _GIVING_UP * defaults.spotting_beam / defaults.options.lm_weight
+        words = among_fillers(words, calls.index(WILDCARD), defaults.free_word, giving_up)
     spells = WILDCARD in calls and isinstance(sounds, Spelled)  # otherwise custom/free_speech.py serves the CALL
-    if spells and UNKNOWN in grammar.words:
-        raise FormatError(f"{place}: {UNKNOWN} cannot be a word beside free speech; write {WILDCARD} in its place")
 
     # Determinizing L∘G might never end where G has no deterministic form.
     graph = (compose if grammar.deterministic else grow_words)(words, variants, sounds.gap, topology)
@@ -46,6 +50,7 @@ def compile_grammar(
         "grammar": words,
         "meaning": grammar.meaning.to_arrays() | defaults.tolerance.to_arrays(),
         "spotting": spot,
+        "defaults": defaults.options.but(beam=defaults.spotting_beam if spot else None),
     }
 
 
@@ -62,8 +67,12 @@ def _variants(grammar: Grammar, calls: list[str], place: str, sounds: Sounds, gi
     return variants._replace(owners=spoken[variants.owners])
 
 
-def _word_graph(grammar: Grammar, calls: list[str]) -> ArcList:
-    start, finals, sources, fst_arcs = fst_arrays.Arcs.of(grammar.acceptor)
+def _word_graph(grammar: Grammar, calls: list[str], spot: bool) -> ArcList:
+    table = fst_arrays.Arcs.of(grammar.acceptor)
+    if spot and (table.arcs["weight"] >= 0).all():  # a negative cycle would have no cheapest sentence
+        # The likeliest phrase costs nothing, so that a longer list is no harder to spot.
+        table = fst_arrays.Arcs.of(pynini.push(grammar.acceptor, push_weights=True, remove_total_weight=True))
+    start, finals, sources, fst_arcs = table
     arcs = make_arcs(len(sources), fst_arcs["ilabel"] - 1, fst_arcs["weight"], fst_arcs["target"])
     for number, name in enumerate(calls):
         uses = arcs["label"] == grammar.words.index(name)

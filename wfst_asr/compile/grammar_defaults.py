@@ -1,4 +1,4 @@
-"""What a grammar's graph starts with, by kind of model. `scripts/benchmark commands tune` shows what they give."""
+"""What a grammar's graph starts with, by kind of model. `scripts/benchmark commands PART --tune` chose them."""
 
 from typing import NamedTuple
 
@@ -8,16 +8,37 @@ from wfst_asr.graph.tolerance import Tolerance
 
 class GrammarDefaults(NamedTuple):
     options: Options  # the beams are wide: a grammar has no other way to go on once its right path is pruned
+    spotting_beam: float  # narrower, since the filler always goes on
     tolerance: Tolerance
     free_word: float  # the graph's cost of each word of free speech
-    free_letter: float  # and of each letter, if it is spelled out
+    free_letter: float = 0.0  # and of each letter, if it is spelled out
 
 
 GRAMMAR_DEFAULTS = {
-    "characters": GrammarDefaults(Options(beam=40), Tolerance(3.5, 6, 2.4, 1.0), 2.0, 1.0),
-    "pieces": GrammarDefaults(Options(beam=30), Tolerance(3.0, 6, 1.2, 0.5), 2.0, 0.5),
-    "gmm": GrammarDefaults(
-        Options(beam=400, lm_weight=15, lattice_beam=80, max_active=7000), Tolerance(6.4, 30, 7.5, 6.0), 2.0, 0.0
+    "characters": GrammarDefaults(
+        Options(beam=30, lm_weight=0.5, word_bonus=4),  # in noise, a model's blank wins over the words that were said
+        spotting_beam=14,
+        tolerance=Tolerance(local=3.5, slack=6, overall=2.4, spotted=1.2),
+        free_word=9,
+        free_letter=1.4,
     ),
-    "hybrid": GrammarDefaults(Options(beam=40, max_active=7000), Tolerance(3.0, 20, 3.0, 2.0), 2.0, 0.0),
+    "pieces": GrammarDefaults(
+        Options(beam=18, lm_weight=0.3),  # each nat more lets in half as many pieces again
+        spotting_beam=11,
+        tolerance=Tolerance(local=3.0, slack=6, overall=1.2, spotted=0.5),
+        free_word=6,
+        free_letter=1.4,
+    ),
+    "gmm": GrammarDefaults(
+        Options(beam=300, look_ahead=4, lm_weight=15, lattice_beam=80, max_active=3000),
+        spotting_beam=130,
+        tolerance=Tolerance(local=6.4, slack=30, overall=8.0, spotted=6.0),
+        free_word=2,
+    ),
+    "hybrid": GrammarDefaults(
+        Options(beam=30, max_active=3000),
+        spotting_beam=15,
+        tolerance=Tolerance(local=3.0, slack=20, overall=3.0, spotted=2.0),
+        free_word=2,
+    ),
 }

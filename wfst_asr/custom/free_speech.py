@@ -11,7 +11,7 @@ from wfst_asr.lexicon import ragged
 from wfst_asr.symbols import WILDCARD
 
 LETTER_COST = 1.0  # shorter words are commoner, which is all that a lexicon tells of their odds
-PHONE_COST = 2.0  # in the speech between spotted phrases
+PHONE_COST = 1.3  # in the speech between spotted phrases
 
 
 def free_speech(graph: Graph) -> dict[int, Part]:

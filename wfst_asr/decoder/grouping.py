@@ -8,16 +8,14 @@ from wfst_asr.symbols import WILDCARD
 
 
 def sentences_among(sentences: Sentences, heard: list[Heard]) -> Iterator[tuple[list[Heard], bool]]:
-    """Split a spotting graph's words where they pass its start, and tell which parts are whole phrases."""
+    """Split a spotting graph's words where they pass its start, and tell which parts are filler."""
     parse = sentences.parse([item.symbol for item in heard])
     if parse is None or not heard:
-        yield heard, False
+        yield heard, True
         return
     starts = [i for i, (source, _) in enumerate(parse.arcs) if source == sentences.start]
     for first, last in zip(starts, [*starts[1:], len(heard)], strict=True):
-        is_filler = parse.arcs[first][1] == sentences.start
-        is_whole = last < len(heard) or parse.state == sentences.start
-        yield _joined(heard[first:last], parse.arcs[first:last]), is_whole and not is_filler
+        yield _joined(heard[first:last], parse.arcs[first:last]), parse.arcs[first][1] == sentences.start
 
 
 def with_wildcards_joined(sentences: Sentences, heard: list[Heard]) -> list[Heard]:

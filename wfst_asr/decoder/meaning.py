@@ -51,7 +51,7 @@ def slot_fields(heard: list[Heard]) -> dict[str, Any]:
 
 
 def _meaning(transcriber: Transcriber, heard: list[Heard], spoken: str) -> dict[str, Any] | None:
-    meaning = transcriber.interpret([(item.symbol, item.text) for item in heard])
+    meaning = transcriber.interpret(heard)
     if meaning is None:
         return None
     text = meaning.written or spoken
@@ -69,7 +69,7 @@ def _completed(transcriber: Transcriber, path: Records, heard: list[Heard], spok
     if not heard and not begun and transcriber.gauge.sentence(path, heard) <= 1:
         return ""
     ending = transcriber.sentences.ending([item.symbol for item in heard], begun)
-    meaning = transcriber.interpret([*((item.symbol, item.text) for item in heard), *zip(ending, ending, strict=True)])
+    meaning = transcriber.interpret([*heard, *(Heard(word, word, []) for word in ending)])
     return (meaning and meaning.written) or " ".join(filter(None, [spoken, *ending]))
 
 

@@ -1,6 +1,7 @@
 """How far speech is from the words that a grammar found in it. 1 is the limit, for every kind of model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from wfst_asr.search.path import Records
 from wfst_asr.symbols import WILDCARD
 
 FREE_LENIENCY = 2.0  # a wildcard has only the lexicon's words, which need not be the ones that were said
+UNCOUNTED_FRAMES = 2  # so that a word squeezed into the best few frames of a silence does not pass
 _STEEPNESS = 4
 
 
@@ -27,12 +29,14 @@ def match_confidence(mismatch: float) -> float:
 class Gauge:
     """Measures paths through one graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, blank_penalty: float) -> None:
         self._tolerance, topology = Tolerance.from_arrays(graph.meaning, graph.path), graph.topology
         self._is_ctc, self._is_pause = graph.is_ctc, topology.is_pause
         self._leniency = 1.0 if graph.spelling else FREE_LENIENCY
-        letters = pointer(ffi, np.diff(topology.letter_offsets)) if isinstance(topology, Ctc) else ffi.NULL
-        self._fields = (letters, pointer(ffi, topology.is_pause), self._tolerance.slack)
+        self._fields = {"is_pause": pointer(ffi, topology.is_pause), "slack": self._tolerance.slack, "blank": -1}
+        if isinstance(topology, Ctc):
+            letters = pointer(ffi, np.diff(topology.letter_offsets))
+            self._fields |= {"letters": letters, "blank": topology.blank, "blank_penalty": blank_penalty}
         self._steps = ffi.new("Steps *", self._fields)
 
     def sentence(self, path: Records, heard: Sequence[Heard]) -> float:
@@ -41,25 +45,18 @@ class Gauge:
 
     def phrase(self, path: Records, heard: Sequence[Heard]) -> float:
         """Return the mismatch of some words among others."""
-        first, marks = heard[0].spans[0].first, path["mark"]
-
-        def sounds(record: int) -> bool:
-            return marks[record] <= FIRST_UNIT and not self._is_pause[FIRST_UNIT - marks[record]]
-
-        if self._is_ctc:  # the boundary before the phrase must have been heard too, or it is only a word's tail
-            while first > 1 and not sounds(first - 1):
-                first -= 1
-        else:
-            first = next(filter(sounds, range(first, len(path))), first)
-        return self._mismatch(path, heard, first, min(heard[-1].spans[-1].last + 1, len(path)), self._tolerance.spotted)
+        first, last = heard[0].spans[0].first, min(heard[-1].spans[-1].last + 1, len(path))
+        if not self._is_ctc:  # the pause before it may hold any noise
+            first = next((record for record in range(first, last) if self._sounds(path, record)), first)
+        return self._mismatch(path, heard, first, last, self._tolerance.spotted)
 
     def _mismatch(self, path: Records, heard: Sequence[Heard], first: int, last: int, overall: float) -> float:
         """Free speech fits whatever was said, so it is kept from vouching for the words around it."""
-        records, cuts = ffi.from_buffer(path), [first]
+        cuts = [first]
         for item in heard:
             if item.symbol == WILDCARD:
                 cuts += [max(first, item.spans[0].first), item.spans[-1].last]
-        fits = [lib.measure_fit(self._steps, records, a, b) for a, b in zip(cuts, [*cuts[1:], last], strict=True)]
+        fits = [self._fit(path, *stretch) for stretch in pairwise([*cuts, last])]
         fixed, free = fits[::2], fits[1::2]
         return max(
             max([fit.worst for fit in fixed]) / self._tolerance.local,
@@ -67,5 +64,16 @@ class Gauge:
             *[self._rate([fit]) / (self._tolerance.overall * self._leniency) for fit in free],
         )
 
+    def _fit(self, path: Records, first: int, last: int) -> Any:
+        """A CTC word's boundary, and so its first piece, is paid for by the time that the word before it is marked."""
+        while self._is_ctc and first > 1 and not self._sounds(path, first - 1):
+            first -= 1
+        return lib.measure_fit(self._steps, ffi.from_buffer(path), first, last)
+
+    def _sounds(self, path: Records, record: int) -> bool:
+        mark = path["mark"][record]
+        return mark <= FIRST_UNIT and not self._is_pause[FIRST_UNIT - mark]
+
     def _rate(self, fits: list[Any]) -> float:
-        return sum([fit.excess for fit in fits]) / max(1, sum([fit.steps for fit in fits]))
+        steps = sum([fit.steps for fit in fits]) - (0 if self._is_ctc else UNCOUNTED_FRAMES)
+        return sum([fit.excess for fit in fits]) / max(1, steps)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ class Sentences:
             exits = (name for source in self._closed({state: (0.0, None)}) for name in self._leaving(source))
             words = [name for name in exits if isinstance(name, str) and name not in graph.calls]
             owners, labels, offsets, *_ = graph.require_sounds("grammars").variants(words, by_word(graph.given))
-            rows = (labels[begin:end].tolist() for begin, end in zip(offsets[:-1], offsets[1:], strict=True))
+            rows = (labels[begin:end].tolist() for begin, end in pairwise(offsets))
             openings = self._openings[state] = sorted(zip(rows, (words[owner] for owner in owners), strict=True))
         place = bisect_left(openings, (begun,))
         return [word for labels, word in openings[place : place + 1] if labels[: len(begun)] == begun]

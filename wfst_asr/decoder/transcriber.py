@@ -32,26 +32,27 @@ class Transcriber:
         self.printed, self._symbols = _Printed(graph.words, graph.outputs), _Printed(graph.words, {})
         self.interpreter = Interpreter.from_arrays(graph.meaning) if graph.grammar else None
         if graph.grammar:
-            self.gauge, self.sentences = Gauge(graph), Sentences(graph)
+            self.gauge, self.sentences = Gauge(graph, network.options.blank_penalty), Sentences(graph)
         self._has_wildcard = bool(graph.grammar) and WILDCARD in graph.words
 
     def hear(self, path: Records, names: Names) -> list[Heard]:
         """Return a path's words. In spotting, those outside the phrases that were found have no text."""
-        heard = self._words(path, names)
+        heard = self.entries(path, names)
         if self.graph.spotting:
             return self._spotted(path, heard)
         return with_wildcards_joined(self.sentences, heard) if self._has_wildcard else heard
 
-    def interpret(self, spoken: Sequence[tuple[str, str]]) -> Meaning | None:
+    def interpret(self, heard: Sequence[Heard]) -> Meaning | None:
         assert self.interpreter
-        return self.interpreter.interpret(spoken)
+        return self.interpreter.interpret([(item.symbol, item.text) for item in heard])
 
     def labels_of(self, path: Records, first: int, last: int) -> list[int]:
         """Return the letters or phones among some records, without the pauses."""
         units = [unit for unit, _ in units_of(path, first, last) if not self.graph.topology.is_pause[unit]]
         return [letter for unit in units for letter in self._letters[unit]] if self.graph.is_ctc else units
 
-    def _words(self, path: Records, names: Names) -> list[Heard]:
+    def entries(self, path: Records, names: Names) -> list[Heard]:
+        """Return a path's words and list entries one by one, before a grammar groups them."""
         graph, heard, spans = self.graph, [], []
         for span in split_words(self.network, path):
             spans.append(span)
@@ -73,11 +74,14 @@ class Transcriber:
 
     def _spotted(self, path: Records, words: list[Heard]) -> list[Heard]:
         heard = []
-        for group, is_phrase in sentences_among(self.sentences, words):
-            if is_phrase and self.gauge.phrase(path, group) <= self.network.options.reject_threshold:
-                heard += [item._replace(phrase=group[0].spans[0].first) for item in group]
-            else:
-                heard += [Heard(item.symbol, "", item.spans) for item in group]
+        for group, is_filler in sentences_among(self.sentences, words):
+            phrase = [] if is_filler else group
+            while phrase and not self.interpret(phrase):  # it was given up, perhaps after a shorter one had ended
+                phrase = phrase[:-1]
+            if phrase and not self.gauge.phrase(path, phrase) <= self.network.options.reject_threshold:
+                phrase = []
+            heard += [item._replace(phrase=phrase[0].spans[0].first) for item in phrase]
+            heard += [Heard(item.symbol, "", item.spans) for item in group[len(phrase) :]]
         return heard
 
     def _spelled_out(self, path: Records, span: Span) -> Heard:

@@ -7,12 +7,13 @@ typedef struct {
     const int32_t *letters;  /* by unit: how many it spells; NULL in an HMM graph */
     const uint8_t *is_pause; /* by unit */
     double slack;
+    int32_t blank;
+    double blank_penalty; /* which the search counts as acoustic, but which says nothing of the speech */
 } Steps;
 
 typedef struct {
     double worst;         /* the most excess a step in any stretch, with `slack` steps added to each */
     double excess, steps; /* of the words; under CTC, where a blank may hide any speech, of the pauses too */
-    int32_t units;        /* that are not pauses */
 } Fit;
 
 /* Measure the arcs into records `first` to `last` - 1 of a path of the search's records. `first` is at least 1. */

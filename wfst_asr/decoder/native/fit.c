@@ -1,40 +1,59 @@
 #include "decoder/native/api.h"
 #include "search/native/api.h"
 
-static double excess_of(const Record *record) { return record->cost - record[-1].cost - record->graph; }
+/* Walks along a path, adding up its arcs. A unit lasts from its record until the next unit's. */
+typedef struct {
+    const Record *record;
+    int32_t unit; /* -1 before an HMM's first */
+    double excess, steps;
+} Walk;
 
-static int32_t steps_of(const Steps *steps, const Record *record) {
-    if (!steps->letters)
-        return record->frame - record[-1].frame;
-    return record->mark <= FIRST_UNIT ? steps->letters[FIRST_UNIT - record->mark] : 0;
+static Walk walk_from(const Steps *steps, const Record *path, int32_t first) {
+    Walk walk = {.record = path + first, .unit = steps->blank};
+    while (first > 1 && path[first - 1].mark > FIRST_UNIT)
+        first--;
+    if (path[first - 1].mark <= FIRST_UNIT)
+        walk.unit = FIRST_UNIT - path[first - 1].mark;
+    return walk;
+}
+
+static void take_arc(const Steps *steps, Walk *walk) {
+    const Record *record = walk->record++;
+    int32_t frames = record->frame - record[-1].frame;
+    walk->excess += record->cost - record[-1].cost - record->graph;
+    walk->excess -= walk->unit == steps->blank ? frames * steps->blank_penalty : 0;
+    if (record->mark <= FIRST_UNIT)
+        walk->unit = FIRST_UNIT - record->mark;
+    walk->steps += !steps->letters ? frames : record->mark <= FIRST_UNIT ? steps->letters[walk->unit] : 0;
 }
 
 /* Return the rate of the stretch whose excess is furthest above `rate` a step. */
-static double worst_at(const Steps *steps, const Record *first, const Record *last, double rate) {
-    double excess = 0, length = 0, most = 0, worst = 0;
-    for (const Record *record = first; record < last; record++) {
-        excess += excess_of(record), length += steps_of(steps, record);
-        double above = excess - rate * length;
+static double worst_at(const Steps *steps, Walk walk, const Record *end, double rate) {
+    double most = 0, worst = 0;
+    while (walk.record < end) {
+        take_arc(steps, &walk);
+        double above = walk.excess - rate * walk.steps;
         if (above > most)
-            most = above, worst = excess / (length + steps->slack);
+            most = above, worst = walk.excess / (walk.steps + steps->slack);
         else if (above <= 0)
-            excess = length = 0;
+            walk.excess = walk.steps = 0;
     }
     return worst;
 }
 
 Fit measure_fit(const Steps *steps, const void *path, int32_t first, int32_t last) {
-    const Record *begin = (const Record *)path + first, *end = (const Record *)path + last;
+    Walk walk = walk_from(steps, path, first);
+    const Record *end = (const Record *)path + last;
     Fit fit = {0};
     /* Dinkelbach's method: the rate rises to its maximum in a few passes. */
-    for (double rate; (rate = worst_at(steps, begin, end, fit.worst)) > fit.worst;)
+    for (double rate; (rate = worst_at(steps, walk, end, fit.worst)) > fit.worst;)
         fit.worst = rate;
-    bool sounding = false; /* an HMM's frames follow the record of its phone */
-    for (const Record *record = begin; record < end; record++) {
-        if (sounding || steps->letters)
-            fit.excess += excess_of(record), fit.steps += steps_of(steps, record);
-        if (record->mark <= FIRST_UNIT)
-            fit.units += sounding = !steps->is_pause[FIRST_UNIT - record->mark];
+    while (walk.record < end) {
+        bool counts = steps->letters || (walk.unit >= 0 && !steps->is_pause[walk.unit]);
+        take_arc(steps, &walk);
+        if (counts)
+            fit.excess += walk.excess, fit.steps += walk.steps;
+        walk.excess = walk.steps = 0;
     }
     return fit;
 }
