@@ -14,7 +14,7 @@ from wfst_asr.lattice.arcs import Arcs, arcs_of, join_words, steps_of
 from wfst_asr.lattice.confidence import Calibration
 from wfst_asr.search.path import RECORD, Records
 
-SPELLINGS = 16  # of one stretch of speech; so many best sentences are exact even where words are spelled out
+MAX_WAYS, MAX_SPELLED_WAYS = 1000, 32  # into one node; the second holds where words may be spelled out
 
 
 class Trace(NamedTuple):
@@ -37,7 +37,8 @@ class Alternatives(NamedTuple):
         cls, transcriber: Transcriber, names: Names, trace: Trace, floor: float, frames: int, first_frame: int
     ) -> "Alternatives":
         options = transcriber.network.options
-        joined = join_words(transcriber.network, trace.records, trace.calls, options.lattice_beam, SPELLINGS)
+        ways = MAX_SPELLED_WAYS if transcriber.graph.spelling and not options.closed_vocabulary else MAX_WAYS
+        joined = join_words(transcriber.network, trace.records, trace.calls, options.lattice_beam, ways)
         arcs, steps = arcs_of(joined), steps_of(joined)
         entries = _name_words(transcriber, names, arcs, steps)
         lattice = Lattice(
@@ -71,8 +72,8 @@ def _name_words(transcriber: Transcriber, names: Names, arcs: Arcs, steps: Recor
     for word, first, last in arcs[["word", "first_unit", "last_unit"]].take(spoken[examples[keys < 0]]).tolist():
         path = steps.take([first, *range(first, last), last, last])
         path["mark"][path["mark"] >= NO_MARK], path["mark"][-2] = NO_MARK, word
-        entries += transcriber._words(path, names)
+        entries += transcriber.entries(path, names)
     path = np.zeros(2 + len(keys) - len(entries), RECORD)
     path["mark"][1:-1] = keys[len(entries) :]
     arcs["word"][spoken] = numbers
-    return entries + transcriber._words(path, names)
+    return entries + transcriber.entries(path, names)

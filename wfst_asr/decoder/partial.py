@@ -59,7 +59,8 @@ class Progress:
             is_end = not parse or parse.arcs[count - 1][1] == self._transcriber.sentences.start
             if n_spans <= most and is_end and settle(search, n_spans):
                 path, heard = path[: item.spans[-1].last + 1], heard[:count]
-                self._paths.append(path.tobytes()), self.texts.append(_spoken(heard))
+                self._paths.append(path.tobytes())
+                self.texts.append(_spoken(heard))
                 self.fillings += [item for item in heard if item.slot]
                 self.matches += self._spot(path, heard) if spotting else ()
                 return
@@ -67,7 +68,7 @@ class Progress:
 
     def _hear(self, path: Records) -> list[Heard]:
         transcriber = self._transcriber
-        return (transcriber.hear if transcriber.graph.spotting else transcriber._words)(path, self._names)
+        return (transcriber.hear if transcriber.graph.spotting else transcriber.entries)(path, self._names)
 
     def _spot(self, path: Records, heard: list[Heard]) -> Sequence[Any]:
         return grammar_fields(self._transcriber, path, heard, "", False, self._first_frame).get("matches", ())

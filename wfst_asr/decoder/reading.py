@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wfst_asr.decoder.alternatives import Alternatives, Trace
 from wfst_asr.decoder.heard import Heard
@@ -21,7 +22,7 @@ from wfst_asr.lattice.confidence import Calibration
 from wfst_asr.result import Result, Word
 from wfst_asr.search.path import RECORD, Records, copy_calls, copy_records, words_of
 
-RIVAL_SPELLINGS = 3  # are enough to tell that a word is doubtful
+RIVALS = 6  # ways into a node are enough to tell that a word is doubtful
 PATHS_PER_SENTENCE = 20  # that are tried, since a grammar may refuse a path or write it like another
 PICKLED_SENTENCES = 20  # of a grammar, which a pickled result can no longer interpret
 
@@ -48,20 +49,26 @@ class Reading:
     @cached_property
     def alternatives(self) -> Alternatives:
         records = self._records or _chained(self.path)
-        trace, floor = Trace(records, self._calls, self._calibration()), self.cost - float(self.path["cost"][-1])
+        trace, floor = Trace(records, self._calls, self._calibration), self.cost - float(self.path["cost"][-1])
         return Alternatives.of(self.transcriber, self.names, trace, floor, self.frames, self.first_frame)
 
     @cached_property
     def confidences(self) -> list[float] | None:
-        """One for each mark of a word. They need neither the words' texts nor the far rivals."""
-        if not (calibration := self._calibration()):
-            return None
-        lattice = join_words(self.transcriber.network, self._records, self._calls, calibration.reach, RIVAL_SPELLINGS)
-        return calibration.confidences(calibration.first_clues(lattice))
+        """One for each mark of a word."""
+        return self._calibration and self._calibration.confidences(self.clues())
+
+    def clues(self) -> NDArray[np.float32]:
+        """These need neither the words' texts nor the far rivals, and so not the whole lattice."""
+        assert self._calibration
+        network, reach = self.transcriber.network, self._calibration.reach
+        return self._calibration.first_clues(join_words(network, self._records, self._calls, reach, RIVALS))
 
     def result(self) -> Result:
         heard = self.heard
-        fields = {"text": " ".join([item.text for item in heard if item.text]), "slots": slot_fields(heard)}
+        fields: dict[str, Any] = {
+            "text": " ".join([item.text for item in heard if item.text]),
+            "slots": slot_fields(heard),
+        }
         if self.transcriber.interpreter:
             fields = grammar_fields(self.transcriber, self.path, heard, fields["text"], self.complete, self.first_frame)
             self.mismatch = fields["mismatch"]
@@ -83,7 +90,8 @@ class Reading:
         for path in islice(paths, min(count, 1 << 40) * PATHS_PER_SENTENCE):
             result = Alternative(self, self.alternatives, path).result()
             if result.nearest not in seen and (result.matched or not results[0].matched):
-                results.append(result), seen.add(result.nearest)
+                results.append(result)
+                seen.add(result.nearest)
                 if len(results) == count:
                     break
         return results
@@ -99,6 +107,7 @@ class Reading:
                 result.details = Kept(result.words, result.confidence, self.lattice(), [])
         return Kept, (self.words(), self.confidence(), self.lattice(), sentences, self.complete)
 
+    @cached_property
     def _calibration(self) -> Calibration | None:
         return Calibration.of(self.transcriber.graph, self.transcriber.network.options) if self._records else None
 
@@ -140,7 +149,9 @@ class Kept(NamedTuple):
             confidence = lattice.calibration and _mean([word.confidence or 0.0 for word in words])
             kept = self._replace(kept_words=words, kept_confidence=confidence)
             if text != own:
-                results.append(Result(text, cost, lattice.frames, self.complete, kept, slots=slot_fields(words)))
+                results.append(
+                    Result(text, cost, lattice.frames, self.complete, kept, slots=slot_fields(cast(Any, words)))
+                )
         return results[:count]
 
     def lattice(self) -> Lattice:

@@ -46,7 +46,7 @@ class CausalModel:
             size = self._longest
             parts = [[tuple(ids[i : i + size]) for i in range(0, len(ids), size)] for ids in encoded["input_ids"]]
             costs = self._token_costs([part for row in parts for part in row], self._takes_trees)
-        rows = []
+        rows: list[NDArray[Any]] = []
         for row, offsets, places in zip(parts, encoded["offset_mapping"], starts, strict=True):
             owners = np.searchsorted(places, [end - 1 for _, end in offsets], "right") - 1
             rows.append(np.bincount(owners.clip(0), np.concatenate([costs[part] for part in row]), len(places)))
@@ -102,7 +102,8 @@ class _Tree:
         for token in row[:-1]:
             nodes.append(self._children.setdefault((nodes[-1], token), len(self.tokens)))
             if nodes[-1] == len(self.tokens):
-                self.tokens.append(token), self._parents.append(nodes[-2])
+                self.tokens.append(token)
+                self._parents.append(nodes[-2])
 
     def ancestors(self) -> NDArray[np.bool_]:
         sees = np.eye(len(self.tokens), dtype=bool)

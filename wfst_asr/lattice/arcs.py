@@ -19,10 +19,10 @@ ARC = np.dtype([(name, "f4" if field.type.cname == "float" else "i4") for name, 
 Arcs = NDArray[Any]
 
 
-def join_words(network: Network, records: bytes, calls: bytes, beam: float, spellings: int) -> Any:
+def join_words(network: Network, records: bytes, calls: bytes, beam: float, max_ways: int) -> Any:
     """Return the C's `WordLattice` of the search's records."""
     sizes = len(records) // RECORD.itemsize, len(calls) // CLOSE_CALL.itemsize
-    lattice = lib.lattice_of(network.struct, records, sizes[0], calls, sizes[1], beam, spellings)
+    lattice = lib.lattice_of(network.struct, records, sizes[0], calls, sizes[1], beam, max_ways)
     if not lattice:
         raise MemoryError
     return ffi.gc(lattice, lib.lattice_free)

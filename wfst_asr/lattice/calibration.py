@@ -1,9 +1,11 @@
+"""The weight of each clue in native/api.h, by kind of graph. scripts/calibrate_confidence.py writes this."""
+
 WEIGHTS = {
-    "characters": {"flat_odds": 1.0},
-    "pieces": {"flat_odds": 1.0},
-    "hmm": {"flat_odds": 1.0},
-    "imported": {"flat_odds": 1.0},
-    "characters grammar": {"flat_odds": 1.0},
-    "pieces grammar": {"flat_odds": 1.0},
-    "hmm grammar": {"flat_odds": 1.0},
+    "characters": [-0.075, 0.393, 0.491, 0.057, 0.257, -0.101, -0.146, -0.676, 0.73, 0.154, -0.04],
+    "characters grammar": [2.166, 0.128, 0.225, 0.07, 0.0, -2.417, -1.8, 0.0, 1.122, 0.486, -0.04],
+    "pieces": [0.468, 0.603, 0.01, 0.18, 0.258, -0.046, -0.133, -0.768, 0.885, 0.226, 0.0],
+    "pieces grammar": [-0.594, 0.022, 1.172, 0.0, 0.0, -0.822, -0.334, 0.0, 1.15, 0.305, 0.0],
+    "hmm": [0.723, 0.302, 0.494, 0.0, 0.161, 0.0, 0.0, 0.0, 0.043, -0.691, 0.0],
+    "hmm grammar": [-0.327, 0.098, 0.625, 0.0, 0.0, -0.69, -0.87, 0.0, 0.842, 0.618, 0.0],
+    "imported": [-0.735, 0.214, 0.509, 0.154, 0.171, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0],
 }

@@ -14,6 +14,7 @@ from wfst_asr.native import pointer
 
 CLUES = [name for name, _ in ffi.typeof("Clues").fields]
 
+_ODDS = CLUES.index("odds")
 _GRAMMAR_TEMPERATURE = 2.0  # a grammar's rivals differ by whole words, and so cost more
 
 
@@ -50,7 +51,9 @@ class Calibration(NamedTuple):
         return self._clues(lattice.arcs, lattice.n_arcs, path, lib.first_path(lattice.arcs, lattice.n_arcs, path) - 1)
 
     def confidences(self, clues: NDArray[np.float32]) -> list[float]:
-        return (0.5 + 0.5 * np.tanh(clues.dot(_HALF_WEIGHTS[self.kind]))).round(4).tolist()
+        """None is above its word's posterior, however well the word fits: its rivals may fit as well."""
+        odds = np.minimum(clues.dot(_WEIGHTS[self.kind]), clues[:, _ODDS])
+        return (0.5 + 0.5 * np.tanh(odds / 2)).round(4).tolist()
 
     def _clues(self, arcs: Any, n_arcs: int, path: Any, n_words: int) -> NDArray[np.float32]:
         clues = np.empty((n_words, len(CLUES)), np.float32)
@@ -60,4 +63,4 @@ class Calibration(NamedTuple):
 
 
 _uncleared = ffi.new_allocator(should_clear_after_alloc=False)
-_HALF_WEIGHTS = {kind: np.array([weights.get(clue, 0) / 2 for clue in CLUES]) for kind, weights in WEIGHTS.items()}
+_WEIGHTS = {kind: np.array(weights) for kind, weights in WEIGHTS.items()}

@@ -36,7 +36,7 @@ def lattice_text(key: str, lattice: Lattice, words: WordTable) -> str:
 def writing_lattices(
     path: StrPath, words: WordTable, table: StrPath | None = None
 ) -> Iterator[Callable[[str], object]]:
-    """Yield a function that writes what `lattice_text` returns. The word table, `words` and then the others, follows."""
+    """Yield a function that writes what `lattice_text` returns. The table has `words`, and then the others."""
     if table is None:
         if path == "-":
             raise FormatError("lattices on standard output have no place for their word table; write them to a file")

@@ -31,7 +31,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Lattice:
-    """An acyclic graph of words, from node 0 to the highest node. A sentence may have several paths, which differ in time.
+    """An acyclic graph of words, from node 0 to the highest node. A sentence may have several timings.
 
     `arcs` has the fields source, target, word, start, end, graph and acoustic, and is sorted by target. A word indexes
     `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `floor`.
@@ -104,7 +104,7 @@ class Lattice:
             Word(
                 self.words[word],
                 *times_of(self.first_frame + start, self.first_frame + end, self.frame_shift),
-                confidences and confidences[i],
+                confidences[i] if confidences else None,
                 bool(spelled),
                 self.slots.get(word),
             )

@@ -27,11 +27,11 @@ typedef struct {
     int32_t n_arcs, n_steps;
 } WordLattice;
 
-/* Join the search's records into words, keeping the arcs on paths within `beam` of the best, and from each node only
- * so many spellings, whose number grows exponentially with a word's length. The first arc into each node is the one
- * that the search took. NULL means that memory ran out. */
+/* Join the search's records into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways` best
+ * into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
+ * means that memory ran out. */
 WordLattice *lattice_of(const void *network, const void *records, int32_t n_records, const void *calls, int32_t n_calls,
-                        float beam, int32_t spellings);
+                        float beam, int32_t max_ways);
 void lattice_free(WordLattice *lattice);
 
 /* Copy the path of first arcs, and return its length. */

@@ -1,5 +1,7 @@
 /* Turns the search's lattice of records into one of words, whose nodes are the records that mark words. One sweep
  * carries to each record the cheapest way there from each such node. */
+#include <string.h>
+
 #include "graph/native/arcs.h"
 #include "lattice/native/arcs.h"
 #include "search/native/spans.h"
@@ -25,7 +27,7 @@ typedef struct {
     const CloseCall *calls;
     int32_t n_records, n_calls;
     float beam;
-    int32_t spellings;
+    int32_t max_ways;
     Place *places;
     Way *ways;
     int32_t n_ways, n_nodes;
@@ -72,21 +74,25 @@ static Way extended(const Sweep *sweep, int32_t index, int32_t step) {
     return (Way){way->node, index, step, letters, way->excess + detour(sweep->records, step), taken};
 }
 
+static bool is_better(const Way *way, const Way *other) {
+    return way->taken || (!other->taken && way->excess < other->excess);
+}
+
 /* Add a way to the record, unless one that differs only in its times is cheaper. There must be room. */
 static void offer(Sweep *sweep, const Place *place, Way way) {
-    Way *rival = NULL;
-    int32_t count = 0;
-    for (int32_t i = sweep->n_ways - 1; i >= place->first_way && sweep->ways[i].node == way.node; i--, count++) {
-        if (sweep->ways[i].letters == way.letters) {
-            rival = sweep->ways + i, count = sweep->spellings;
-            break;
+    for (Way *rival = sweep->ways + sweep->n_ways; rival > sweep->ways + place->first_way && (--rival)->node == way.node;)
+        if (rival->letters == way.letters) {
+            *rival = is_better(&way, rival) ? way : *rival;
+            return;
         }
-        rival = !rival || sweep->ways[i].excess > rival->excess ? sweep->ways + i : rival;
-    }
-    if (count < sweep->spellings)
-        sweep->ways[sweep->n_ways++] = way;
-    else if (way.taken || (way.excess < rival->excess && !rival->taken))
-        *rival = way;
+    sweep->ways[sweep->n_ways++] = way;
+}
+
+static void drop_worst(Sweep *sweep, const Place *place) {
+    Way *worst = sweep->ways + place->first_way, *end = sweep->ways + sweep->n_ways--;
+    for (Way *way = worst + 1; way < end; way++)
+        worst = is_better(worst, way) ? way : worst;
+    memmove(worst, worst + 1, (size_t)(end - worst - 1) * sizeof *worst);
 }
 
 static bool find_ways(Sweep *sweep, int32_t r) {
@@ -105,6 +111,8 @@ static bool find_ways(Sweep *sweep, int32_t r) {
         if (way.excess + place->slack <= sweep->beam || way.taken)
             offer(sweep, place, way);
     }
+    while (sweep->n_ways - place->first_way > sweep->max_ways)
+        drop_worst(sweep, place);
     place->last_way = sweep->n_ways;
     return true;
 }
@@ -143,7 +151,7 @@ static void describe(const Sweep *sweep, WordArc *arc, int32_t mark, int32_t n) 
         arc->units += is_sound(network, path + i), arc->misfit += (float)(path[i].cost - path[i].graph);
         letters = with_letters(network, letters, path + i);
     }
-    arc->word = span.word, arc->start = span.start, arc->end = span.end, arc->letters = (int32_t)(letters >> 1);
+    arc->word = span.word, arc->start = span.start, arc->end = span.end, arc->letters = (int32_t)(letters & INT32_MAX);
     arc->spelled = network->spelling && span.word >= 0 && span.word == network->unknown_word;
     arc->closeness = closeness_of(sweep, span.start, span.end);
     arc->first_step = base + 1, arc->last_step = base + mark + 1;
@@ -191,9 +199,9 @@ static bool add_node(Sweep *sweep, int32_t r) {
 }
 
 WordLattice *lattice_of(const void *network, const void *trace, int32_t n, const void *calls, int32_t n_calls,
-                        float beam, int32_t spellings) {
+                        float beam, int32_t max_ways) {
     const Record *records = trace;
-    Sweep sweep = {network, records, calls, n, n_calls, beam, .spellings = spellings};
+    Sweep sweep = {network, records, calls, n, n_calls, beam, .max_ways = max_ways};
     sweep.places = malloc((size_t)n * sizeof *sweep.places), sweep.lattice = calloc(1, sizeof *sweep.lattice);
     bool sound = sweep.places && sweep.lattice && reserve(&sweep.ways, &sweep.ways_room, n, sizeof *sweep.ways) &&
                  reserve(&sweep.steps, &sweep.steps_room, n, sizeof *sweep.steps);

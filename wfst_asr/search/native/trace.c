@@ -1,7 +1,7 @@
 /* The records that tokens leave behind: a lattice, from which the best path is read. */
 #include "search/native/tokens.h"
 
-enum { FEW_RECORDS = 1 << 15 };
+enum { FEW_RECORDS = 1 << 15, FEW_TOKENS = 256 };
 
 /* Both are in pauses, and keep a stream's memory flat. Silence with no word before it is cut at the first length. Past
  * the second, the longer an utterance is, the shorter the silence that ends it. */
@@ -13,13 +13,17 @@ bool grow_records(Search *search) {
     return search->status = NO_MEMORY, false;
 }
 
-/* Keep `loser`'s path as another way to where `winner` is. */
+/* Keep `loser`'s path as another way to where `winner` is. A token that loses to one with the same history is dropped,
+ * and with it the alternatives that only it had. A new history prevents that, which costs a CTC search or a small one
+ * nothing. A large HMM search would keep twenty times the records, for no lower oracle error. */
 void join(Search *search, Token *winner, const Token *loser) {
     if (search->n_records + 2 > search->records_room && !grow_records(search))
         return;
     Token other = *loser;
     record(search, winner, JOIN);
     record(search, &other, NO_MARK);
+    if (search->network.blank >= 0 || search->current.n <= FEW_TOKENS)
+        winner->history = (uint16_t)(mix((uint64_t)search->n_records) >> 48);
 }
 
 static int32_t later(int32_t a, int32_t b) { return a > b ? a : b; }
