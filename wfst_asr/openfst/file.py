@@ -126,7 +126,7 @@ class _Reader:
         if self._numbers("<i") != (_SYMBOLS_MAGIC,):
             raise self._damaged("a symbol table is missing")
         name, (_, size) = self._string(), self._numbers("<qq")
-        pairs = ((self._string(), *self._numbers("<q")) for _ in range(size))
+        pairs = ((self._string(), self._numbers("<q")[0]) for _ in range(size))
         return Symbols(name, {label: symbol for symbol, label in pairs})
 
     def _array(self, dtype: np.dtype[Any], count: int, aligned: bool) -> NDArray[Any]:

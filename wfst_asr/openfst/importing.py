@@ -92,7 +92,7 @@ def import_fst(
         Packed(cells, int(start), np.empty((0, 1), np.int32)),
         Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)),
         WordTable.of(table),
-        default_options(_kind(gmm, loops, n_columns)),
+        default_options(_kind(gmm, loops, n_columns)).but(word_bonus=0.0),  # as Kaldi's decoders have none
         frame_shift=frame_shift or (loaded.frame_shift if loaded else None),
         model_id=_fingerprint(gmm),
     )

@@ -22,7 +22,7 @@ def from_labels(graph: ArcList, ilabels: ArrayLike | None = None) -> pynini.Fst:
     ilabels = np.maximum(labels + 1, 0) if ilabels is None else ilabels
     olabels = np.where(labels == WORD, graph.arcs["mark"] + 1, 0)
     arcs = make_arcs(ilabels, olabels, graph.arcs["cost"], graph.arcs["target"])
-    return Arcs(graph.start, finals, graph.sources, arcs).where(~ends).to_fst().arcsort("ilabel")
+    return Arcs(graph.start, finals, graph.sources.astype(np.intp), arcs).where(~ends).to_fst().arcsort("ilabel")
 
 
 def from_ctc(graph: ArcList, topology: Ctc) -> pynini.Fst:

@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pytest
+from tool_support import TOKENS, ctc_scores, made_up_words
+
+from wfst_asr import Decoder, FormatError, Graph, add_words, compile_graph, graph_info, tune
+from wfst_asr.evaluate.wer import score
+
+WORDS = made_up_words(30, 2)
+SENTENCES = [WORDS[first : first + 5] for first in range(0, 30, 5)]
+
+
+def noisy_set(seed):
+    rng, references = np.random.default_rng(seed), {f"u{i}": SENTENCES[i % 6] for i in range(24)}
+    clean = {key: ctc_scores(words, gap=4)[0] for key, words in references.items()}
+    return {key: (x + rng.normal(0, 2, x.shape)).astype(np.float16) for key, x in clean.items()}, references
+
+
+def wer(graph, scores, references):
+    decoder = Decoder(graph)
+    return score(references, {key: decoder.decode(x).text for key, x in scores.items()}).total.rate
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("tuning") / "text.txt").write_text("".join(f"{' '.join(s)}\n" for s in SENTENCES))
+    return compile_graph(tokens=TOKENS, lm=path, frame_shift=0.02).with_defaults(lm_weight=0.05, beam=4, max_active=200)
+
+
+def test_poor_defaults_are_mended_for_other_speech_too_and_the_model_runs_once(graph):
+    (scores, references), calls = noisy_set(0), []
+    tuning = tune(graph, scores, references, model=lambda x: calls.append(1) or x, jobs=1)
+    assert len(calls) == len(scores)
+    assert tuning.wer_before == wer(graph, scores, references)
+    assert tuning.wer_after == wer(tuning.graph, scores, references)
+    assert wer(tuning.graph, *noisy_set(1)) < wer(graph, *noisy_set(1)) / 3
+
+
+def test_a_needlessly_wide_beam_is_narrowed_and_given_options_are_kept(graph):
+    scores, references = noisy_set(0)
+    fixed = {"lm_weight": 1.0, "word_bonus": 0.0, "unknown_cost": 5.0, "blank_penalty": 0.0}
+    wide = graph.with_defaults(beam=30, **fixed)
+    tuning = tune(wide, scores, references, **fixed)
+    assert list(tuning.changes) == ["beam"]
+    assert tuning.graph.defaults.beam < 20
+    assert tuning.wer_after <= tuning.wer_before
+    assert wer(tuning.graph.with_defaults(beam=tuning.graph.defaults.beam / 2), scores, references) > tuning.wer_after
+
+
+def test_unusable_sets_are_refused(graph):
+    scores, references = noisy_set(0)
+    with pytest.raises(FormatError, match="no utterance, such as 'u0', has both"):
+        tune(graph, scores, {"other": "a"})
+    with pytest.raises(FormatError, match="u0: the scores have 5 columns"):
+        tune(graph, {"u0": scores["u0"][:, :5]}, references)
+
+
+def test_the_command_saves_defaults_that_info_shows(cli, graph, tmp_path):
+    scores, references = noisy_set(0)
+    graph.save(path := tmp_path / "graph")
+    np.savez(tmp_path / "s.npz", **scores)
+    (tmp_path / "text").write_text("".join(f"{k} {' '.join(words)}\n" for k, words in list(references.items())[:8]))
+    run = cli("tune", path, tmp_path / "text", tmp_path / "s.npz", "--beam", 7, "-o", path)
+    assert "--beam 4 -> 7" in run.stdout
+    assert "16 utterances, such as 'u8', have no reference" in run.stderr
+    assert json.loads(cli("info", path, "--json").stdout)["defaults"] == vars(Graph.load(path).defaults)
+    rows = [" ".join(line.split()) for line in cli("info", path).stdout.splitlines()]
+    assert {"topology CTC, characters", "words 30", "open vocabulary yes", "--beam 7"} <= set(rows)
+    assert sorted(cli("info", path, "--words").stdout.split()) == sorted(WORDS)
+
+
+def test_info_counts_added_words_and_names_slots(graph, tmp_path):
+    facts = graph_info(add_words(graph, ["zz"]))
+    assert (facts["words"], facts["added_words"], facts["frame_shift"]) == (31, 1, 0.02)
+    (tmp_path / "g.txt").write_text("call $name\n")
+    facts = graph_info(compile_graph(tokens=TOKENS, grammar=tmp_path / "g.txt"))
+    assert (facts["language_model"], facts["slots"], facts["words"]) == ("grammar", ["name"], 1)

@@ -1,0 +1,35 @@
+"""`wfst-asr info`"""
+
+import json
+from typing import Any
+
+import click
+
+
+@click.command("info")
+@click.argument("graph")
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
+@click.option("--words", is_flag=True, help="List the graph's words instead, one a line.")
+def command(graph: str, as_json: bool, words: bool) -> None:
+    """Describe a graph: what it reads, what it can hear, its size and its defaults."""
+    from wfst_asr.evaluate.summary import graph_info, vocabulary
+    from wfst_asr.graph import Graph
+
+    loaded = Graph.load(graph)
+    if words:
+        click.echo(json.dumps(vocabulary(loaded), ensure_ascii=False) if as_json else "\n".join(vocabulary(loaded)))
+    elif as_json:
+        click.echo(json.dumps(graph_info(loaded), ensure_ascii=False))
+    else:
+        facts = graph_info(loaded)
+        rows = {name.replace("_", " "): value for name, value in facts.items() if name != "defaults"}
+        rows |= {f"--{name.replace('_', '-')}": value for name, value in facts["defaults"].items()}
+        click.echo("\n".join(f"{name:<20} {_shown(value)}" for name, value in rows.items() if value not in (None, [])))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return value if isinstance(value, str) else f"{value:,}" if isinstance(value, int) else f"{value:g}"

@@ -1,0 +1,173 @@
+"""Why a decoder did not hear a sentence: what that sentence and the result each cost, word by word."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.acoustic.base import joined
+from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.decoder import Decoder
+from wfst_asr.errors import FormatError
+from wfst_asr.evaluate.paths import ACOUSTICS, BEAM, LANGUAGE_MODEL, VOCABULARY, CostedWord, Path, Paths
+from wfst_asr.evaluate.tracing import Scores
+from wfst_asr.evaluate.wer import align
+from wfst_asr.graph import Graph
+from wfst_asr.io.files import StrPath
+from wfst_asr.lexicon.words import fold
+from wfst_asr.result import Result
+from wfst_asr.search.search import Network, Search
+
+MAX_FRAMES = 30_000
+
+_TIE = 0.01  # nats
+_WIDENINGS = (1.25, 1.5, 2, 3, 4)
+
+Row = tuple[CostedWord | None, CostedWord | None]  # expected and heard
+
+
+class Difference(NamedTuple):
+    """`acoustic` and `graph` are what the expected words cost more than those heard, with the words around them."""
+
+    expected: str
+    heard: str
+    cause: str
+    reason: str
+    acoustic: float | None = None
+    graph: float | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    result: Result
+    expected: Path
+    heard: Path
+    rows: list[Row]  # the two paths' words, side by side
+    differences: list[Difference]  # none if the sentence was heard
+    frame_shift: float | None
+    graph: Graph = field(repr=False)
+    scores: NDArray[Any] = field(repr=False)
+
+    @property
+    def cause(self) -> str | None:
+        """That of the first difference."""
+        return self.differences[0].cause if self.differences else None
+
+    def draw(self, path: StrPath) -> None:
+        """Write a picture of the scores with both alignments, as PNG, SVG or PDF."""
+        from wfst_asr.evaluate.picture import draw
+
+        draw(self, path)
+
+
+def explain(
+    decoder: Decoder,
+    source: Any,
+    expected: str,
+    *,
+    bias: Any = None,
+    words: Any = None,
+    slots: Any = None,
+    speaker: Speaker | None = None,
+) -> Explanation:
+    """Compare what `decoder.decode` makes of `source` with the `expected` sentence, which is written as it is said."""
+    graph = decoder.graph
+    graph.require_sounds("explanations")
+    blocks = []
+    for block in Scores(Search(Network(graph, decoder.options)), source, decoder.model, speaker):
+        blocks.append(block)
+        if sum(map(len, blocks)) > MAX_FRAMES:
+            raise FormatError(f"there are over {MAX_FRAMES:,} frames; cut out the sentence that was not heard")
+    scores = joined(blocks).astype(np.float32)
+    paths = Paths(graph, decoder.options, decoder.prepare(bias=bias, words=words, slots=slots), scores)
+    heard, wanted = paths.heard(decoder.options), paths.expected(expected)
+    rows = _side_by_side(wanted.words, heard.words)
+    result = paths.result()
+    differences = _differences(rows, wanted, heard, paths)
+    if not differences and not result.matched:
+        reason = (
+            f"the words are right, but their mismatch of {result.mismatch:.2f} is above "
+            f"--reject-threshold {decoder.options.reject_threshold:g}"
+        )
+        differences = [Difference(_text(wanted.words), "", ACOUSTICS, reason)]
+    return Explanation(result, wanted, heard, rows, differences, decoder.frame_shift, graph, scores)
+
+
+def _side_by_side(expected: Sequence[CostedWord], heard: Sequence[CostedWord]) -> list[Row]:
+    left, right = iter(expected), iter(heard)
+    pairs = align(*([fold(word.text) for word in words] for words in (expected, heard)))
+    return [(None if a is None else next(left), None if b is None else next(right)) for a, b in pairs]
+
+
+def _text(words: Sequence[CostedWord | None]) -> str:
+    return " ".join(word.text for word in words if word)
+
+
+def _differences(rows: list[Row], expected: Path, heard: Path, paths: Paths) -> list[Difference]:
+    if expected.refusal:
+        return [Difference(_text(expected.words), _text(heard.words), *expected.refusal)]
+    if fold(_text(expected.words)) == fold(_text(heard.words)) and heard.cost < math.inf:
+        return []
+    differs = [not (a and b and fold(a.text) == fold(b.text)) for a, b in rows]
+    places = np.flatnonzero(differs)
+    if not len(places):
+        return [Difference(_text(expected.words), "", BEAM, _beam_reason(math.inf, expected, paths))]
+    # A word in common costs differently for the sake of the nearest difference.
+    stretch_of = np.cumsum(np.diff(places, prepend=-2) > 1)[abs(np.arange(len(rows))[:, None] - places).argmin(axis=1)]
+    differences = []
+    for _, group in groupby(range(len(rows)), stretch_of.__getitem__):
+        near = list(group)
+        wanted, got = zip(*(rows[i] for i in near if differs[i]), strict=True)
+        acoustic, graph = (
+            sum(sign * getattr(word, part) for i in near for sign, word in zip((1, -1), rows[i], strict=True) if word)
+            for part in ("acoustic", "graph")
+        )
+        cause, reason = _judge([word for word in wanted if word], acoustic, graph, expected, paths)
+        differences.append(Difference(_text(wanted), _text(got), cause, reason, acoustic, graph))
+    return differences
+
+
+def _judge(words: list[CostedWord], acoustic: float, graph: float, expected: Path, paths: Paths) -> tuple[str, str]:
+    total = acoustic + graph
+    if missing := [word.text for word in words if word.unknown]:
+        how = "spelled out" if paths.spells else "as a new word"
+        outcome = f"would cost {total:.1f} more" if total > 0 else f"would cost {-total:.1f} less"
+        return (
+            VOCABULARY,
+            f"the graph lacks {', '.join(missing)}, which {how} {outcome}; give it with --words or --bias",
+        )
+    if total < -_TIE:
+        return BEAM, _beam_reason(-total, expected, paths)
+    if total <= _TIE and abs(acoustic) <= _TIE:
+        return LANGUAGE_MODEL, "the two sound the same and cost the same; favour yours with --bias"
+    if acoustic >= graph:
+        others = f"the graph adds {graph:.1f}" if graph >= 0 else f"the graph gives back only {-graph:.1f}"
+        return (
+            ACOUSTICS,
+            f"it fits the sound worse by {acoustic:.1f}, and {others}; if it was said, check its pronunciation",
+        )
+    sound = (
+        f"worse by {acoustic:.1f}"
+        if acoustic > _TIE
+        else "as well"
+        if acoustic > -_TIE
+        else f"better by {-acoustic:.1f}"
+    )
+    return LANGUAGE_MODEL, f"it fits the sound {sound}, and the graph charges {graph:.1f} more; favour it with --bias"
+
+
+def _beam_reason(saving: float, expected: Path, paths: Paths) -> str:
+    lost = "it was pruned before its end" if saving == math.inf else f"it costs {saving:.1f} less, but was pruned"
+    usual = paths.options
+    enough = expected.cost if math.isinf(cost := paths.heard(usual).cost) else cost - saving
+    for factor in _WIDENINGS:
+        options = replace(
+            usual, beam=float(f"{usual.beam * factor:.3g}"), max_active=round(min(usual.max_active * factor, 1e9))
+        )
+        if paths.heard(options).cost < enough + _TIE:
+            return f"{lost}; --beam {options.beam:g} --max-active {options.max_active} finds it or a cheaper path"
+    return f"{lost}, even with {_WIDENINGS[-1]} times the beam; favour it with --bias"
