@@ -16,7 +16,7 @@ parser.add_argument("--model", help="a GMM folder")
 parser.add_argument("--utt2spk", help="normalise the features of each speaker together")
 args = parser.parse_args()
 
-decoder = Decoder(args.graph, model=args.model)
+decoder = Decoder(args.graph, model=args.model, lattice_beam=0)  # the words alone need no alternatives
 utterances = read_inputs(args.inputs, utt2spk=args.utt2spk)
 pairs = with_speakers(decoder.model, utterances) if decoder.model else ((each, None) for each in utterances)
 for utterance, speaker in pairs:

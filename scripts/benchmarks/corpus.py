@@ -1,12 +1,14 @@
 """`wfst-asr decode` on whole corpora: its start, its use of cores, and its memory.
 
-usage: scripts/benchmark corpus [start] [sharing] [ctc] [hmm] [memory] [--seconds S]
+usage: scripts/benchmark corpus [start] [stop] [sharing] [ctc] [hmm] [memory] [--seconds S]
 
 The speed tests repeat the test set until one core needs about S seconds for it. Memory is read from Linux's /proc.
 """
 
 import argparse
 import filecmp
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -61,6 +63,19 @@ def start() -> None:
         report(test="start", program=name, median_seconds=sorted(first_line(*command) for _ in range(5))[2])
 
 
+def stop() -> None:
+    """From Ctrl-C, in the midst of a run on all cores, until the command has ended."""
+    for kind, size in (("ctc", 100_000), ("hmm", 2000)):
+        command = list(map(str, (*WFST_ASR, "decode", *corpus(kind, size))))
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            time.sleep(1.5)
+            assert process.poll() is None
+            began = time.perf_counter()
+            process.send_signal(signal.SIGINT)
+            process.wait()
+        report(test="stop", graph=kind, seconds=time.perf_counter() - began)
+
+
 def sharing(n_processes: int = 4) -> None:
     """Unrelated commands, each stopped by its full pipe with the graph mapped. Pss divides a page among its users."""
     command = list(map(str, (*WFST_ASR, "decode", *corpus("ctc", 20_000), "--jobs", 1)))
@@ -83,7 +98,7 @@ def speed(kind: str, seconds: float) -> None:
     def decode(jobs: int) -> float:
         return run(*WFST_ASR, "decode", *arguments, "--jobs", jobs, "-o", WORK / f"corpus-{jobs}.txt").wall_seconds
 
-    sizes, trials = {"ctc": (345, 3450), "hmm": (20, 120)}[kind], []
+    sizes, trials = {"ctc": (345, 6900), "hmm": (100, 200)}[kind], []
     for size in sizes:
         arguments = corpus(kind, size)
         trials.append(decode(1))
@@ -119,9 +134,15 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
+    for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"):  # as an installed package runs
+        os.environ.pop(name, None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(WORK / "bytecode")
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("tests", nargs="*", default=["start", "sharing", "ctc", "hmm", "memory"])
+    parser.add_argument("tests", nargs="*", default=["start", "stop", "sharing", "ctc", "hmm", "memory"])
     parser.add_argument("--seconds", type=float, default=35)
     args = parser.parse_args()
     for test in args.tests:
-        speed(test, args.seconds) if test in SOURCES else {"start": start, "sharing": sharing, "memory": memory}[test]()
+        if test in SOURCES:
+            speed(test, args.seconds)
+        else:
+            {"start": start, "stop": stop, "sharing": sharing, "memory": memory}[test]()

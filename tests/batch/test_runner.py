@@ -1,3 +1,4 @@
+import logging
 import os
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 from batch_support import Echo
 
 from wfst_asr import UnsupportedError, WfstAsrError, batch
-from wfst_asr.batch import Corpus, Files, Lines, Shard, processes, workers
+from wfst_asr.batch import Corpus, Files, Lines, Shard, processes, progress, workers
 from wfst_asr.io.archives import writing_archive
 from wfst_asr.io.utterance import Utterance
 
@@ -212,3 +213,10 @@ def test_a_file_named_after_an_id_stays_in_its_folder(tmp_path):
         with pytest.raises(WfstAsrError, match="two utterances"):
             write(Files.entry("../a.txt", "3"))
     assert sorted(path.read_text() for path in (tmp_path / "out").iterdir()) == ["1", "2"]
+
+
+def test_progress_says_how_much_is_left(task, source, run, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with caplog.at_level(logging.INFO, "wfst_asr"):
+        run(replace(task, delay=0.002), source)
+    assert f"of {SIZE} utterances" in caplog.messages[0] and caplog.messages[-1].startswith(f"Finished {SIZE} ")

@@ -1,5 +1,6 @@
 """A pool that is a Dask cluster. Its workers see the same files, at the same paths, as the command does."""
 
+import logging
 import os
 import pickle
 import threading
@@ -21,6 +22,7 @@ _loading = threading.Lock()
 class Cluster:
     def __init__(self, task: Task, address: str) -> None:
         self._dask, self._address = require("distributed", "--scheduler", "cluster"), address
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # what matters is raised as well
         try:
             self._client = self._dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -55,7 +57,7 @@ class Cluster:
             ) from error
         except (CancelledError, OSError, self._dask.client.ClosedClientError) as error:
             raise UnsupportedError(
-                f"{self._address}: the cluster was lost ({' '.join(str(error).split())}); run the command again"
+                f"{self._address}: the cluster was lost; start it, and run the command again"
             ) from error
 
 

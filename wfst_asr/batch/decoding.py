@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from wfst_asr.batch.progress import watched
 from wfst_asr.decoder import Decoder
 from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.io.audio import Audio
@@ -83,9 +84,11 @@ class Decoding:
         return self.texts(utterance, self.checked(utterance, result))
 
     def load(self, utterance: Utterance) -> Source:
-        if isinstance(source := utterance.load(), Audio) and not self.model:
+        if not isinstance(source := utterance.load(), Audio):
+            return source
+        if not self.model:
             raise FormatError("this is audio, not scores; give the acoustic model with --model")
-        return source
+        return source if self.task.stream else watched(source, utterance.id)
 
     def bias(self, utterance: Utterance) -> list[Entry] | None:
         """Return the list of this utterance, or else of its recording, if each has its own."""
@@ -142,7 +145,8 @@ def _decoder(task: DecodeTask, settings: dict[str, Any]) -> Any:
             return FusionDecoder(task.graph, model=task.model, **task.fusion, **settings)
     if task.fusion or task.graph is None:
         raise UnsupportedError(
-            "--language, --ilm-weight, --source-lm and the graph `none` are for Whisper and transducers; name one with --model"
+            "--language, --ilm-weight, --source-lm and the graph `none` are for Whisper and transducers; "
+            "name one with --model"
         )
     return Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **settings)
 

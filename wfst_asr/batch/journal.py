@@ -1,7 +1,7 @@
 """Keeps a run's results as they come, so that the same command can take it up again.
 
-The file is beside the output. Its first line names the format and the run. Each later line is a checksum and a JSON
-record of one chunk: the fingerprint of its input, and what came of it.
+The file is beside the output, or in it if that is a folder. Its first line names the format and the run. Each later
+line is a checksum and a JSON record of one chunk: the fingerprint of its input, and what came of it.
 """
 
 import io
@@ -17,24 +17,34 @@ from typing import Any
 
 import xxhash
 
+from wfst_asr.batch.corpus import Shard
+from wfst_asr.batch.outputs import Output, is_folder
 from wfst_asr.batch.work import Done, Item, Task
-from wfst_asr.errors import UnsupportedError
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.utterance import stamps
 
 VERSION = 1
+
+_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, output: str, task: Task) -> None:
-        target = Path(output).resolve()
-        self._path = target.with_name(f".{target.name}.resume")
+    def __init__(self, output: Output, task: Task, shard: Shard) -> None:
+        target = Path(output.path).resolve()
         self._header = f"wfst-asr journal {VERSION} {_run_fingerprint(task, target)}\n".encode()
-        self._file = open(self._path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        try:
+            if is_folder(output):  # which shards may share
+                target.mkdir(exist_ok=True)
+                target /= f"shard-{shard.number}-of-{shard.of}"
+            self._path = target.with_name(f".{target.name}.resume")
+            self._file = os.fdopen(os.open(self._path, _FLAGS, 0o600), "a+b")
+        except OSError as error:
+            raise FormatError(f"{output.path}: cannot write here ({error.strerror}); choose another path") from error
         if not _lock(self._file):
             self._file.close()
-            raise UnsupportedError(f"{output}: another run is writing this; give each run or shard its own output")
+            raise UnsupportedError(f"{output.path}: another run is writing this; give each run or shard its own output")
         self.n_resumed = 0
 
     def resume(self, items: Iterator[Item]) -> Iterator[Item]:

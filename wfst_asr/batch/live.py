@@ -56,7 +56,7 @@ class _Listener:
         step = max(1, round(STEP * (rate or 1 / (work.decoder.frame_shift or STEP))))
         blocks = source.blocks() if isinstance(source, Audio) else [source]
         self._writers[0](HEADERS.get(self._format, ""))
-        usual = signal.signal(signal.SIGINT, self._interrupt)
+        usual = {number: signal.signal(number, self._interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             for chunk in (block[start : start + step] for block in blocks for start in range(0, len(block), step)):
                 self._busy = True
@@ -71,7 +71,8 @@ class _Listener:
             if self._busy:
                 return True
         finally:
-            signal.signal(signal.SIGINT, usual)
+            for number, handler in usual.items():
+                signal.signal(number, handler)
         if (last := stream.finish()).nearest or last.text:
             self._end(last)
         self._show("")

@@ -65,6 +65,10 @@ class Files(NamedTuple):
         yield write
 
 
+def is_folder(output: Output) -> bool:
+    return getattr(output, "is_folder", False)
+
+
 def file_in(folder: str, name: str) -> str:
     """Return the path of a file named after an id. Percent signs stand for what could lead out of the folder."""
     Path(folder).mkdir(exist_ok=True)

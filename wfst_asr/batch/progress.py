@@ -3,10 +3,12 @@
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from wfst_asr.batch.work import Done
+from wfst_asr.io.audio import Audio, Samples
 
 QUIET_SECONDS = 1.0  # a shorter run shows no progress
 TERMINAL_SECONDS, LOG_SECONDS = 0.25, 10.0  # between reports
@@ -24,9 +26,9 @@ class Progress:
         self.start()
 
     def start(self) -> None:
-        """Measure the rate from here on."""
-        self._began, self._n_before = time.monotonic(), self.n_done
-        self._due = self._began + QUIET_SECONDS
+        """Measure the rate from the next result on, which leaves out loading."""
+        self._began = time.monotonic()
+        self._first: tuple[float, int] | None = None
 
     def add(self, done: Done) -> None:
         self.n_done += done.n_utterances
@@ -37,17 +39,22 @@ class Progress:
             log.warning("Warning: %s", message)
         for message in done.errors:
             log.error("Error: %s", message)
-        if (now := time.monotonic()) >= self._due and log.isEnabledFor(logging.INFO):
-            self._show((self.n_done - self._n_before) / (now - self._began))
+        now = time.monotonic()
+        if not self._first:
+            self._first, self._due = (now, self.n_done), now + QUIET_SECONDS
+        elif now >= self._due and log.isEnabledFor(logging.INFO):
+            self._show((self.n_done - self._first[1]) / (now - self._first[0]))
             self._due = now + (TERMINAL_SECONDS if self._terminal else LOG_SECONDS)
 
     def clear(self) -> None:
         if self._shown:
-            print("\r" + " " * len(self._shown), end="\r", file=sys.stderr, flush=True)
+            print(" " * len(self._shown), end="\r", file=sys.stderr, flush=True)
             self._shown = ""
 
     def summarise(self) -> None:
         seconds = time.monotonic() - self._began
+        if self.n_done < 2:
+            return
         if self.n_failed:
             log.warning("%s of %s utterances failed", f"{self.n_failed:,}", f"{self.n_done:,}")
         elif seconds >= QUIET_SECONDS:
@@ -56,15 +63,32 @@ class Progress:
     def _show(self, rate: float) -> None:
         if self._count and rate * LISTING_SECONDS < 0.02:  # else counting would be a large part of the job
             self._total, self._count = self._count(), None
+        if self.n_done == self._total:
+            return
         line = f"{self.n_done:,} utterances, {rate:,.1f} a second"
         if self._total:
             left = _clock(max(0, self._total - self.n_done) / rate)
             line = f"{self.n_done:,} of {self._total:,} utterances, {rate:,.1f} a second, {left} left"
         if self._terminal:
-            print("\r" + line.ljust(len(self._shown)), end="", file=sys.stderr, flush=True)
+            print(line.ljust(len(self._shown)), end="\r", file=sys.stderr, flush=True)
             self._shown = line
         else:
             log.info(line)
+
+
+def watched(audio: Audio, name: str) -> Audio:
+    """Return the same audio, which says now and then how much of it a slow model has taken."""
+
+    def read() -> Iterator[Samples]:
+        n_samples, due = 0, time.monotonic() + LOG_SECONDS
+        for block in audio.read():
+            if time.monotonic() >= due:
+                log.info(f"{name}: at {_clock(n_samples / audio.rate)} of the recording".ljust(70))  # covers a report
+                due = time.monotonic() + LOG_SECONDS
+            n_samples += len(block)
+            yield block
+
+    return replace(audio, read=read)
 
 
 def _clock(seconds: float) -> str:

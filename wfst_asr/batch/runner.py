@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 
 from wfst_asr.batch.corpus import Corpus
 from wfst_asr.batch.journal import Journal, fingerprint
-from wfst_asr.batch.outputs import Output
+from wfst_asr.batch.outputs import Output, is_folder
 from wfst_asr.batch.progress import Progress
 from wfst_asr.batch.work import Done, Item, Task, Work, measure_speakers, work_through
 from wfst_asr.batch.workers import Workers
@@ -37,7 +37,7 @@ def run(
         workers = stack.enter_context(closing(Workers(task, work, 1 if corpus.is_live else jobs, scheduler)))
         items = _items(corpus, utterances or corpus.read(), work, workers)
         if all(_is_replaceable(output.path) for output in outputs) and not corpus.is_live:
-            journal = Journal(outputs[0].path, task)
+            journal = Journal(outputs[0], task, corpus.shard)
             stack.push(lambda error, *_: journal.close(finished=error is None))
             stack.callback(progress.clear)
             items = journal.resume(items)
@@ -65,7 +65,7 @@ def check_paths(outputs: Sequence[Output], task: Task, corpus: Corpus) -> None:
         if path == "-":
             continue
         check_folder(path)
-        if os.path.isdir(path) and not getattr(output, "is_folder", False):
+        if os.path.isdir(path) and not is_folder(output):
             raise FormatError(f"{path}: this is a folder; name a file")
 
 

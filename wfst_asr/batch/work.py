@@ -5,9 +5,10 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from wfst_asr.errors import InputWarning, WfstAsrError
+from wfst_asr.errors import InputWarning, UnsupportedError, WfstAsrError
 from wfst_asr.io.utterance import Utterance
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ def work_through(work: Work, items: list[Item]) -> Done:
             try:
                 rows.append(work(utterance, speaker))
             except WfstAsrError as error:
+                if isinstance(error, UnsupportedError) and is_neural(work):
+                    raise  # the network is loaded at its first use, and would fail for every utterance
                 errors.append(utterance.explain(error))
             except MemoryError:
                 errors.append(f"{utterance.place}: there is not enough memory for it; split it, or narrow the beam")
@@ -88,18 +91,21 @@ def gathering_warnings() -> Iterator[list[str]]:
     if not isinstance(warnings.showwarning, _Gatherer):
         warnings.showwarning = _Gatherer(warnings.showwarning)
         warnings.simplefilter("always", InputWarning)
-    _thread.warned = warned = []
+    warned: list[str] = []
+    _thread.warned = warned
     try:
         yield warned
     finally:
         _thread.warned = None
 
 
-class _Gatherer(NamedTuple):
+@dataclass
+class _Gatherer:
     show: Callable[..., None]
 
-    def __call__(self, message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
+    def __call__(self, *details: Any, **more: Any) -> None:
+        message, category = details[:2]
         if category is InputWarning and getattr(_thread, "warned", None) is not None:
             _thread.warned.append(str(message))
         else:
-            self.show(message, category, *place, **more)
+            self.show(*details, **more)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wfst_asr.cli import corpus, decoding
+from wfst_asr.cli import corpus, decoding, lists
 
 if TYPE_CHECKING:
     from wfst_asr.batch import Output
@@ -26,9 +26,7 @@ _NEEDS = {"endpoint": "stream", "rescore_weight": "rescore", "rescore_nbest": "r
     "-o", "--output", default="-", metavar="PATH", help="A file; for several recordings' subtitles, a folder."
 )
 @click.option("--format", type=click.Choice(FORMATS), help="[default: the output's suffix, or text]")
-@click.option("--bias", metavar="FILE", help="Phrases to favour: one list, or one for each utterance.")
-@click.option("--words", metavar="FILE", help="New words.")
-@click.option("--slot", multiple=True, metavar="NAME=FILE", help="The entries of the slot $NAME; may be repeated.")
+@lists.options
 @click.option("--nbest", type=click.IntRange(1), metavar="N", help="Give up to N sentences, as text or jsonl.")
 @click.option("--phones", is_flag=True, help="Give the times of phones or tokens, as jsonl or ctm.")
 @click.option("--lattices", metavar="FILE", help="Also write lattices, in Kaldi's text form.")
@@ -94,23 +92,13 @@ def _check(output: str, given: dict[str, Any]) -> None:
 def _task(given: dict[str, Any]) -> "DecodeTask":
     from wfst_asr.batch.decoding import DecodeTask
     from wfst_asr.graph import Options
-    from wfst_asr.io.lists import read_bias, read_list, read_words
 
-    encoding = given["encoding"]
-    slots: dict[str, list[Any]] = {}
-    for pair in given["slot"]:
-        name, _, path = pair.partition("=")
-        if not (name and path):
-            raise click.UsageError(f"--slot {pair} is not NAME=FILE; write, say, --slot contact=names.txt")
-        slots.setdefault(name.removeprefix("$"), []).extend(read_list(path, encoding))
     return DecodeTask(
         None if given["graph"] == "none" else _whole_path(given["graph"]),
         _whole_path(given["model"]),
         given["frame_shift"],
         {option.name: given[option.name] for option in fields(Options)},
-        bias=read_bias(given["bias"], encoding) if given["bias"] else None,
-        words=read_words(given["words"], encoding) if given["words"] else None,
-        slots=slots or None,
+        **lists.read(given),
         format=given["format"],
         nbest=given["nbest"] or 0,
         phones=given["phones"],
@@ -126,7 +114,7 @@ def _task(given: dict[str, Any]) -> "DecodeTask":
             lm=_whole_path(given["rescore"]),
             weight=given["rescore_weight"],
             nbest=given["rescore_nbest"],
-            encoding=given["rescore"] and encoding,
+            encoding=given["rescore"] and given["encoding"],
         ),
     )
 
