@@ -3,20 +3,25 @@
 import argparse
 import json
 import random
+import subprocess
 import warnings
 from functools import cache
-from itertools import compress, pairwise
+from itertools import compress, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.common import DATA, ROOT, WORK, clock, report
+from benchmarks.common import DATA, ROOT, WORK, clock, report, run
 from wfst_asr import Decoder, Graph, compile_graph, read_inputs
 from wfst_asr.acoustic.model import load_model
 from wfst_asr.acoustic.speakers import with_speakers
 from wfst_asr.errors import InputWarning
 from wfst_asr.evaluate.wer import score
+from wfst_asr.grammar.arcs import Arcs
+from wfst_asr.grammar.load import load_grammar
+from wfst_asr.io.archives import writing_archive
 from wfst_asr.io.transcripts import read_transcripts
+from wfst_asr.openfst.exporting import export_fst
 
 COFFEE = ROOT / "grammars/coffee.grm"
 DIGITS = ["ZERO", "OH", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT", "NINE"]
@@ -29,6 +34,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "frame_shift": 0.01,
     },
 }
+REPEATS = 3  # of the clips, so that starting a program counts for little
 THRESHOLDS, SPOTTING_THRESHOLDS = (0.6, 0.8, 1.0, 1.25, 1.5), (0.7, 1.0, 1.5)
 
 
@@ -94,7 +100,7 @@ def coffee(split: str) -> None:
     (WORK / "words.grm").write_text(COFFEE.with_name("words.grm").read_text())
     (WORK / "fewer.grm").write_text(COFFEE.read_text().replace('"cappuccino " | ', "").replace('"latte " | ', ""))
     fewer = compile_graph(grammar=WORK / "fewer.grm", **MODELS["ctc-char"])
-    for threshold in (*THRESHOLDS, np.inf):
+    for threshold in (*THRESHOLDS, 1000):
         decoder, lacking = Decoder(graph, reject_threshold=threshold), Decoder(fewer, reject_threshold=threshold)
         for condition in ("clean", "noisy"):
             clips, tags = zip(*(order[1:] for order in orders if order[0] == condition), strict=True)
@@ -114,6 +120,40 @@ def coffee(split: str) -> None:
             )
         results, speed = decoded(decoder, others, 0.02)
         report(threshold=threshold, unrelated_matched=share(result.matched for result in results), speed=speed)
+
+
+def kaldi(split: str) -> None:
+    """Give Kaldi's decode-faster the coffee graph with our weights. It finds words only, and refuses nothing."""
+    graph, meaning = compile_graph(grammar=COFFEE, **MODELS["ctc-char"]), load_grammar(COFFEE).meaning
+    fst, options = export_fst(graph), graph.defaults
+    table, words = Arcs.of(fst), dict(fst.output_symbols())
+    arcs = table.arcs.copy()
+    arcs["weight"] = options.lm_weight * arcs["weight"] - options.word_bonus * (arcs["olabel"] > 0)
+    table._replace(arcs=arcs).to_fst().write(str(WORK / "coffee.fst"))
+    for condition in ("clean", "noisy"):
+        clips, tags = zip(*(order[1:] for order in coffee_orders(split) if order[0] == condition), strict=True)
+        clips, tags = [scores.astype(np.float32) for scores in clips] * REPEATS, tags * REPEATS
+        with writing_archive(WORK / "coffee.ark") as write:
+            for number, scores in enumerate(clips):
+                write(str(number), scores)
+        results, speed = decoded(Decoder(graph), clips, 0.02)
+        right = sum(result.tags == wanted for result, wanted in zip(results, tags, strict=True))
+        report(clips=condition, decoder="wfst-asr", right=right // REPEATS, speed=speed)
+
+        def seconds(*command: Any) -> float:
+            return run(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).cpu_seconds
+
+        files = WORK / "coffee.fst", f"ark:{WORK}/coffee.ark", f"ark,t:{WORK}/coffee.words"
+        reading = seconds("feat-to-len", files[1], "ark:/dev/null")
+        for beam, least in product((14, 18, 22, 26), (0, 20)):
+            settings = f"--beam={beam}", f"--min-active={least}", "--acoustic-scale=1"
+            searching = seconds("decode-faster", *settings, *files) - reading
+            right = 0
+            for number, found in read_transcripts(WORK / "coffee.words").items():
+                sense = meaning.interpret([(words[int(word)],) * 2 for word in found])
+                right += bool(sense) and sense.tags == tags[int(number)]
+            speed = sum(map(len, clips)) * 0.02 / searching
+            report(clips=condition, decoder="kaldi", beam=beam, min_active=least, right=right // REPEATS, speed=speed)
 
 
 def digits(split: str) -> None:
@@ -218,12 +258,13 @@ def _is_hit(speech: Speech, first: int, last: int, searched: Speech, match: Any)
     return is_there and match.spoken.split() == speech.words[first:last]
 
 
-PARTS = {part.__name__: part for part in (coffee, digits, lists, wildcard, spotting)}
+PARTS = {part.__name__: part for part in (coffee, kaldi, digits, lists, wildcard, spotting)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("parts", choices=PARTS, nargs="+")
     parser.add_argument("--tune", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)
-    PARTS[arguments.part]("tune" if arguments.tune else "test")
+    for part in arguments.parts:
+        PARTS[part]("tune" if arguments.tune else "test")

@@ -9,7 +9,7 @@ from wfst_asr import Decoder, compile_graph
 
 LETTERS = list(string.ascii_lowercase)
 VOCABULARY = """a am anna are at buy by call cheek fine goodbye hello how i kitchen lights me milk moon noon nose off on
-play please remind some stop teeth the thanks to turn up upon very well yes you""".split()
+play please remind some stop teeth the thanks to turn up upon very well yes you"""
 PIECES = ["▁", *LETTERS, *(f"▁{letter}" for letter in LETTERS), "th", "ee", "▁th", "ll", "▁you"]
 MARGIN = 14
 
@@ -19,7 +19,7 @@ class Voice:
 
     def __init__(self, kind, folder):
         self.kind, self.folder, self.rng = kind, folder, np.random.default_rng(0)
-        lexicon = {word: " ".join(word) for word in VOCABULARY}
+        lexicon = {word: " ".join(word) for word in VOCABULARY.split()}
         self.sources = {
             "characters": {"tokens": ["<blank>", "|", *LETTERS]},
             "pieces": {"tokens": ["<blank>", *PIECES]},

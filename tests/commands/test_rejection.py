@@ -103,7 +103,8 @@ def test_the_mismatch_is_that_of_the_worst_stretch_or_of_all_the_words(voice):
     for seed in range(5):
         scores = voice.say("yes teeth nose hello")
         scores += np.random.default_rng(seed).normal(0, 5, scores.shape).astype(np.float32)
-        result = Decoder(graph, beam=500).decode(scores)
+        result = Decoder(graph, beam=500, lattice_beam=0).decode(scores)
+        assert Decoder(graph, beam=500, lattice_beam=400).decode(scores).mismatch == pytest.approx(result.mismatch)
         path = result.details.path
         excess, steps = path["cost"] - np.cumsum(path["graph"]), path["frame"]
         if graph.is_ctc:

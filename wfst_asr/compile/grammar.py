@@ -50,7 +50,7 @@ def compile_grammar(
         "grammar": words,
         "meaning": grammar.meaning.to_arrays() | defaults.tolerance.to_arrays(),
         "spotting": spot,
-        "defaults": defaults.options.but(beam=defaults.spotting_beam if spot else None),
+        "defaults": defaults.spotting_options if spot else defaults.options,
     }
 
 

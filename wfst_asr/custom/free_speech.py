@@ -22,10 +22,11 @@ def free_speech(graph: Graph) -> dict[int, Part]:
     variants = _all_variants(graph.sounds)
     if WILDCARD not in graph.words:  # it only passes over speech, and has no need of the words
         return {role: Part([""], subgraph_of(graph, WILDCARD, _phone_loop(graph, variants, role * MAX_WORDS)))}
-    costs = LETTER_COST * np.array([len(word) for word in lexicon.words.tolist()])
+    words = lexicon.words.tolist()
+    costs = LETTER_COST * np.array([len(word) for word in words])
     costs += np.logaddexp.reduce(-costs)
     marks = role * MAX_WORDS + np.arange(len(costs), dtype=np.int32)
-    return {role: Part(lexicon.words, subgraph_of(graph, WILDCARD, tree_of(graph, variants, marks, 0, costs, costs)))}
+    return {role: Part(words, subgraph_of(graph, WILDCARD, tree_of(graph, variants, marks, 0, costs, costs)))}
 
 
 def _all_variants(sounds: Spoken) -> Variants:

@@ -14,17 +14,17 @@ from wfst_asr.search.path import Records
 class Match(NamedTuple):
     """One of a grammar's phrases, spotted in longer speech. Its fields mean what a `Result`'s and a `Word`'s do."""
 
-    text: str
-    spoken: str
-    rule: str
-    tags: dict[str, Any]
-    slots: dict[str, Any]
     start: Seconds | None
     end: Seconds | None
     start_frame: int
     end_frame: int
     confidence: float
     mismatch: float
+    text: str
+    spoken: str
+    rule: str
+    tags: dict[str, Any]
+    slots: dict[str, Any]
 
 
 def grammar_fields(
@@ -80,10 +80,10 @@ def _spotted_fields(
     for _, group in groupby((item for item in heard if item.phrase is not None), lambda item: item.phrase):
         phrase = list(group)
         if meaning := _meaning(transcriber, phrase, " ".join(item.text for item in phrase if item.text)):
-            frames = first_frame + phrase[0].spans[0].start, first_frame + phrase[-1].spans[-1].end
-            start, end = (round(frame * shift, 6) if shift else None for frame in frames)
+            first, last = first_frame + phrase[0].spans[0].start, first_frame + phrase[-1].spans[-1].end
+            start, end = (round(frame * shift, 6) if shift else None for frame in (first, last))
             mismatch = transcriber.gauge.phrase(path, phrase)
-            matches.append(Match(*meaning.values(), start, end, *frames, match_confidence(mismatch), mismatch))
+            matches.append(Match(start, end, first, last, match_confidence(mismatch), mismatch, **meaning))
     if not matches:
         return _refused("", math.inf)
     worst = max(matches, key=lambda match: match.mismatch)

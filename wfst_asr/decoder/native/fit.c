@@ -3,13 +3,13 @@
 
 /* Walks along a path, adding up its arcs. A unit lasts from its record until the next unit's. */
 typedef struct {
-    const Record *record;
+    const Record *record, *end;
     int32_t unit; /* -1 before an HMM's first */
     double excess, steps;
 } Walk;
 
-static Walk walk_from(const Steps *steps, const Record *path, int32_t first) {
-    Walk walk = {.record = path + first, .unit = steps->blank};
+static Walk walk_from(const Steps *steps, const Record *path, int32_t first, int32_t last) {
+    Walk walk = {.record = path + first, .end = path + last, .unit = steps->blank};
     while (first > 1 && path[first - 1].mark > FIRST_UNIT)
         first--;
     if (path[first - 1].mark <= FIRST_UNIT)
@@ -27,11 +27,18 @@ static void take_arc(const Steps *steps, Walk *walk) {
     walk->steps += !steps->letters ? frames : record->mark <= FIRST_UNIT ? steps->letters[walk->unit] : 0;
 }
 
+/* Go on to the next unit or word. The lattice's own records are passed over, so that its beam changes nothing. */
+static void go_on(const Steps *steps, Walk *walk) {
+    do
+        take_arc(steps, walk);
+    while (walk->record < walk->end && (walk->record[-1].mark == JOIN || walk->record[-1].mark == NO_MARK));
+}
+
 /* Return the rate of the stretch whose excess is furthest above `rate` a step. */
-static double worst_at(const Steps *steps, Walk walk, const Record *end, double rate) {
+static double worst_at(const Steps *steps, Walk walk, double rate) {
     double most = 0, worst = 0;
-    while (walk.record < end) {
-        take_arc(steps, &walk);
+    while (walk.record < walk.end) {
+        go_on(steps, &walk);
         double above = walk.excess - rate * walk.steps;
         if (above > most)
             most = above, worst = walk.excess / (walk.steps + steps->slack);
@@ -42,15 +49,14 @@ static double worst_at(const Steps *steps, Walk walk, const Record *end, double 
 }
 
 Fit measure_fit(const Steps *steps, const void *path, int32_t first, int32_t last) {
-    Walk walk = walk_from(steps, path, first);
-    const Record *end = (const Record *)path + last;
+    Walk walk = walk_from(steps, path, first, last);
     Fit fit = {0};
     /* Dinkelbach's method: the rate rises to its maximum in a few passes. */
-    for (double rate; (rate = worst_at(steps, walk, end, fit.worst)) > fit.worst;)
+    for (double rate; (rate = worst_at(steps, walk, fit.worst)) > fit.worst;)
         fit.worst = rate;
-    while (walk.record < end) {
+    while (walk.record < walk.end) {
         bool counts = steps->letters || (walk.unit >= 0 && !steps->is_pause[walk.unit]);
-        take_arc(steps, &walk);
+        go_on(steps, &walk);
         if (counts)
             fit.excess += walk.excess, fit.steps += walk.steps;
         walk.excess = walk.steps = 0;
