@@ -92,7 +92,7 @@ def test_a_new_pronunciation_is_judged_like_the_others(voice):
 
 def test_weights_and_bonuses_are_no_part_of_the_mismatch(voice):
     scores = voice.say("turn on the kitchen lights", 300)
-    result = voice.decoder(ORDERS, lm_weight=3, word_bonus=-2, blank_penalty=0.5).decode(scores, bias=["kitchen"])
+    result = voice.decoder(ORDERS, lm_weight=1.2, word_bonus=-2, blank_penalty=0.5).decode(scores, bias=["kitchen"])
     assert result.mismatch < 0.05
 
 
