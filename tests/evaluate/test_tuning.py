@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from tool_support import TOKENS, ctc_scores, made_up_words
 
-from wfst_asr import Decoder, FormatError, Graph, add_words, compile_graph, graph_info, tune
+from wfst_asr import Decoder, FormatError, Graph, InputWarning, add_words, compile_graph, graph_info, tune
 from wfst_asr.evaluate.wer import score
 
 WORDS = made_up_words(30, 2)
 SENTENCES = [WORDS[first : first + 5] for first in range(0, 30, 5)]
 
 
-def noisy_set(seed):
-    rng, references = np.random.default_rng(seed), {f"u{i}": SENTENCES[i % 6] for i in range(24)}
+def noisy_set(seed, size=24):
+    rng, references = np.random.default_rng(seed), {f"u{i}": SENTENCES[i % 6] for i in range(size)}
     clean = {key: ctc_scores(words, gap=4)[0] for key, words in references.items()}
     return {key: (x + rng.normal(0, 2, x.shape)).astype(np.float16) for key, x in clean.items()}, references
 
@@ -30,7 +30,9 @@ def graph(tmp_path_factory):
 
 def test_poor_defaults_are_mended_for_other_speech_too_and_the_model_runs_once(graph):
     (scores, references), calls = noisy_set(0), []
-    tuning = tune(graph, scores, references, model=lambda x: calls.append(1) or x, jobs=1)
+    with pytest.warns(InputWarning, match="too few to narrow"):
+        tuning = tune(graph, scores, references, model=lambda x: calls.append(1) or x, jobs=1)
+    assert tuning.graph.defaults.beam >= graph.defaults.beam
     assert len(calls) == len(scores)
     assert tuning.wer_before == wer(graph, scores, references)
     assert tuning.wer_after == wer(tuning.graph, scores, references)
@@ -38,7 +40,7 @@ def test_poor_defaults_are_mended_for_other_speech_too_and_the_model_runs_once(g
 
 
 def test_a_needlessly_wide_beam_is_narrowed_and_given_options_are_kept(graph):
-    scores, references = noisy_set(0)
+    scores, references = noisy_set(0, 100)
     fixed = {"lm_weight": 1.0, "word_bonus": 0.0, "unknown_cost": 5.0, "blank_penalty": 0.0}
     wide = graph.with_defaults(beam=30, **fixed)
     tuning = tune(wide, scores, references, **fixed)

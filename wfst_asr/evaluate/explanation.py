@@ -145,7 +145,7 @@ def _judge(words: list[CostedWord], acoustic: float, graph: float, expected: Pat
     if total <= _TIE and abs(acoustic) <= _TIE:
         return LANGUAGE_MODEL, "the two sound the same and cost the same; favour yours with --bias"
     if acoustic >= graph:
-        others = f"the graph adds {graph:.1f}" if graph >= 0 else f"the graph gives back only {-graph:.1f}"
+        others = f"the graph adds {abs(graph):.1f}" if graph > -_TIE else f"the graph gives back only {-graph:.1f}"
         return (
             ACOUSTICS,
             f"it fits the sound worse by {acoustic:.1f}, and {others}; if it was said, check its pronunciation",

@@ -15,7 +15,7 @@ from wfst_asr.graph.topology import HMM_MOVE, HMM_STATE, Ctc, Hmm, Topology
 
 _CTC_COST = 3.0  # of a frame, above its best score
 _HMM_SHARE = 0.17  # that cost, as a share of the distance from a frame's best score to its median
-_SAMPLED_FRAMES = 16
+_SAMPLED_FRAMES, _SAMPLED_COLUMNS = 12, 200
 
 
 def filler_cost(scores: NDArray[Any], is_ctc: bool) -> float:
@@ -23,7 +23,8 @@ def filler_cost(scores: NDArray[Any], is_ctc: bool) -> float:
     if is_ctc or not len(scores):
         return _CTC_COST
     sample = scores[:: math.ceil(len(scores) / _SAMPLED_FRAMES)].astype(np.float32)
-    return _HMM_SHARE * float(np.minimum(sample.max(axis=1) - np.median(sample, axis=1), 1e3).mean())
+    ranked = np.sort(sample[:, :: math.ceil(sample.shape[1] / _SAMPLED_COLUMNS)])
+    return _HMM_SHARE * float(np.minimum(sample.max(axis=1) - ranked[:, ranked.shape[1] // 2], 1e3).mean())
 
 
 def with_filler_column(scores: NDArray[Any], cost: float) -> NDArray[np.float32]:

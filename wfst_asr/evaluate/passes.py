@@ -104,7 +104,7 @@ class Passes:
 
     def _follow(self, places: Sequence[int], retry: bool = True) -> Trace:
         graph = self._graph(word_graphs.chain(places, self.is_filler))
-        found = self._search(graph)
+        found = self._search(graph, 1 if self._n <= _SHORT else 2)  # the longer, the likelier a hard spot
         if retry and not self._fits(found):
             found = min(found, self._search(graph, RETRY_FACTOR), key=lambda each: (not each.complete, each.cost))
         return found._replace(steps=_merged(found.steps))

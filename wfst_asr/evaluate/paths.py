@@ -75,7 +75,7 @@ class Paths:
     def expected(self, sentence: str) -> Path:
         """Align the sentence by itself. Then search the graph with all other sounds and words ruled out."""
         graph, custom, options = self.graph, self._custom, self.options
-        given = pronunciations(graph, custom._words)
+        given = pronunciations(graph, custom.words)
         tokens = [token for token in tokens_of(sentence, graph, given) if token.said]
         setting = Setting(graph, given, _FORCING_BEAM * max(1, options.lm_weight))
         setting.options = setting.options.but(lm_weight=options.lm_weight, blank_penalty=options.blank_penalty)
@@ -94,7 +94,7 @@ class Paths:
 
         units = self._units(forced)
         if missing and not self.spells and not graph.grammar:  # to tell what they would cost
-            custom = custom.but(options, words=[*custom._words, *missing])
+            custom = custom.but(options, words=[*custom.words, *missing])
         allowed = np.where(columns_of_units(graph)[units], self._scores, -np.inf) if len(units) else self._scores
         gates = _Gates(custom.graph, tokens)
         blocks = gates.blocks(allowed, [step.start for step in forced.steps])

@@ -18,9 +18,7 @@ def graph_info(graph: Graph | StrPath) -> dict[str, Any]:
     """Return a graph's facts, fit for JSON. One that does not apply is None."""
     graph = graph if isinstance(graph, Graph) else Graph.load(graph)
     sounds, topology, cells = graph.sounds, graph.topology, graph.packed.cells
-    is_state = find_states(
-        cells, **dict.fromkeys(("labels", "columns", "words", "units", "sites", "contexts"), 2**31 - 1)
-    )
+    is_state = find_states(cells)
     assert is_state is not None
     n_states = int(np.count_nonzero(is_state))
     tokens = sounds.tokens if isinstance(sounds, Spelled) else None

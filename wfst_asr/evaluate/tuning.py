@@ -28,6 +28,7 @@ from wfst_asr.search.search import Network, Search
 
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
+_ENOUGH_WORDS = 500  # fewer may hold no hard spot, and then any beam looks wide enough
 _STEP_SIZES = (1, 0.5, 0.25)
 
 log = logging.getLogger(__name__)
@@ -209,8 +210,12 @@ def _best_weights(trials: _Trials, options: Options, held: set[str]) -> Options:
 def _narrowest(trials: _Trials, wide: Options, first: Options) -> Options:
     """Narrow the beam until two in a row do worse than the wide one, or than the options that tuning began with."""
     most, options, tried, misses = trials.errors(first).sum(), wide, wide, 0
+    least = 1.0
+    if trials.n_words < _ENOUGH_WORDS:
+        warn(f"{trials.n_words} words are too few to narrow the beam safely; give {_ENOUGH_WORDS} or more for that")
+        least = wide.beam / _WIDENING
     for _ in range(_MOST_NARROWINGS):
-        tried = tried.but(beam=max(_rounded(tried.beam * _NARROWING), 1.0))
+        tried = tried.but(beam=_rounded(max(tried.beam * _NARROWING, least)))
         is_enough = not trials.is_better(wide, tried) and trials.errors(tried).sum() <= most
         options, misses = (tried, 0) if is_enough else (options, misses + 1)
         if misses == 2:
