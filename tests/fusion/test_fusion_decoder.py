@@ -32,6 +32,12 @@ def test_a_bias_phrase_wins_a_close_call_but_not_a_clear_one():
     assert decode({"The cat sat": 0.9, "The hat sat": 0.1}, bias={"cat": -1}).text == "The hat sat"
 
 
+def test_a_strong_phrase_is_not_repeated_for_its_bonus():
+    beliefs = {"a cat sat": 0.99} | {f"a{' cat' * n} sat": 0.001 for n in range(2, 9)}
+    assert decode(beliefs, bias={"cat": 3}).text == "a cat sat"
+    assert decode({"a cat cat sat": 1}, bias={"cat": 3}).text == "a cat cat sat"
+
+
 def test_a_text_does_not_end_early_to_save_its_cost():
     rest = {f"The cat {a} {b} {c}": 0.9 / 27 for a in "xyz" for b in "xyz" for c in "xyz"}
     assert len(decode({"The cat": 0.1} | rest).words) == 5

@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from wfst_asr.fusion.hypotheses import Floats, Hypothesis, Step, cheapest, ending, log_softmax
+from wfst_asr.fusion.hypotheses import Floats, Hypothesis, Step, cheapest, ending, log_softmax, next_costs
 from wfst_asr.fusion.scorer import Scorer, State
 
 # Every token has a cost, so an early end would beat the whole text. A text may end only where that is about as cheap
-# as its best way on.
+# as its best way on, with or without the scorer.
 END_MARGIN = 1.0
 
 
@@ -44,12 +44,14 @@ def attention_search(listener: Listener, scorer: Scorer, state: State, last: boo
         log_probs = log_softmax(logits)
         tops, costs = log_probs.max(1).tolist(), -log_probs
         for row, (hypothesis, rows, letters) in enumerate(live):
+            fused, repeated = next_costs(scorer, hypothesis.state, letters, costs.shape[1])
             end_cost, after = ending(scorer, hypothesis.state, last)
-            end_cost += hypothesis.cost + float(costs[row, end])
-            excess = hypothesis.excess + tops[row] + float(costs[row, end])
-            costs[row] += scorer.costs(hypothesis.state, costs.shape[1]) + hypothesis.cost
+            end_cost += hypothesis.cost + repeated + float(costs[row, end])
+            doubt = tops[row] + float(costs[row, end])
+            costs[row] += fused + hypothesis.cost
             costs[row, end] = np.inf
-            if end_cost < costs[row].min() + END_MARGIN:
+            if end_cost < (np.inf if doubt < END_MARGIN else costs[row].min() + END_MARGIN):
+                excess = hypothesis.excess + doubt
                 done.append(_Text(Hypothesis(end_cost, after, hypothesis.steps, excess, True), (*rows, row), letters))
 
         best_done = min((text.hypothesis.cost for text in done), default=np.inf)
@@ -59,7 +61,7 @@ def attention_search(listener: Listener, scorer: Scorer, state: State, last: boo
         for index in cheapest(costs.ravel(), 3 * width, least + beam):
             row, token = divmod(index, costs.shape[1])
             (_, before, steps, excess, _), rows, letters = live[row]
-            letters += scorer.vocabulary.letters[min(token, scorer.vocabulary.pause)]
+            letters += scorer.vocabulary.spell([token])
             if len(chosen) < width and (key := b" ".join(letters.split())) not in chosen:
                 log_prob, after = float(log_probs[row, token]), scorer.advance(before, token)[1]
                 steps, excess = (*steps, Step(token, log_prob, 0, 0)), excess + tops[row] - log_prob

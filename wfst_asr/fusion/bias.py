@@ -25,7 +25,7 @@ from wfst_asr.io.lists import CARRIER, Entry
 from wfst_asr.lexicon.words import fold
 from wfst_asr.search.request import Phrases, Request
 
-PER_LETTER, MAX_PAID_LETTERS = 1.0, 10  # a word's bonus, in nats, whatever the weight of the n-gram
+PER_LETTER, MAX_PAID_LETTERS = 0.8, 10  # a word's bonus, in nats, whatever the weight of the n-gram
 USUAL_ENTRIES = 100  # wrong words win more often in a longer list, so its bonuses are smaller
 SUPPRESSION = 20.0  # for each unit of a negative weight
 MAX_WAYS = 16  # to write one phrase
@@ -47,10 +47,20 @@ class Bias:
         penalties = np.minimum(weights, 0) * SUPPRESSION / np.repeat(lengths, lengths)
         automaton = Phrases(phrases.rows.astype(np.int32), phrases.offsets, (boosts + penalties).astype(np.float32))
 
+        totals = np.add.reduceat(boosts, phrases.offsets[:-1]).tolist()
+        self._bonuses = {_paid(way).encode(): total for (way, _), total in zip(ways, totals, strict=True)}
+
         promised = np.zeros(len(phrases.words))
         np.maximum.at(promised, phrases.rows, boosts)
         graph = open_graph(_tree(phrases.words, promised))
         self.walker = Walker(vocabulary, graph, Request([], automaton, None), UNWEIGHTED)
+
+    def repeated(self, letters: bytes) -> float:
+        """Return the bonus of the phrases that end these letters and that they also have earlier."""
+        parts = [] if letters.endswith(b" ") else letters.split()
+        before = b" ".join([b"", *parts[:-1], b""])
+        tails = (b" ".join(parts[-count:]) for count in range(1, min(self._longest, len(parts)) + 1))
+        return sum(self._bonuses[tail] for tail in tails if tail in self._bonuses and b" %b " % tail in before)
 
     def find(self, parts: list[str]) -> Iterator[tuple[int, int, str]]:
         """Yield the first part of each phrase in a text, the part after its last, and its entry. The longest wins."""

@@ -37,6 +37,18 @@ def ending(scorer: Scorer, state: State, last: bool) -> tuple[float, State]:
     return (scorer.finish(state), state) if last else scorer.advance(state, scorer.vocabulary.pause)
 
 
+def next_costs(scorer: Scorer, state: State, letters: bytes, size: int) -> tuple[Floats, float]:
+    """Return the costs of each token after a window's `letters`, and what ending there costs besides `ending`.
+
+    They are for a model that reads its own text. It copies a phrase that it has once written, and would do so for
+    ever if that paid, so a phrase keeps its bonus only the first time.
+    """
+    costs, repeated = scorer.costs(state, size), scorer.bias.repeated(letters) if scorer.bias else 0.0
+    if repeated:
+        costs = costs + np.float32(repeated) * scorer.vocabulary.ends_word.take(np.arange(size), mode="clip")
+    return costs, repeated
+
+
 def ended(scorer: Scorer, hypothesis: Hypothesis, last: bool) -> Hypothesis:
     cost, state = ending(scorer, hypothesis.state, last)
     return (

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fusion.hypotheses import next_costs
 from wfst_asr.fusion.scorer import Scorer, State
 
 
@@ -22,6 +23,7 @@ class LogitsProcessor:
         self._scorers = [scorer] if isinstance(scorer, Scorer) else list(scorer)
         self._ends, self._num_beams = np.atleast_1d(end).tolist(), num_beams
         self._states: dict[tuple[int, bytes], State | None] = {}  # by scorer and row; None once the text has ended
+        self._begin = 0
 
     def set_begin_index(self, begin_index: int) -> None:
         """Begin a new text, as Whisper's `generate` asks before each window."""
@@ -45,12 +47,14 @@ class LogitsProcessor:
         owners = [row // self._num_beams if len(self._scorers) > 1 else 0 for row in range(len(rows))]
         goes_on = all((owner, row[:-1].tobytes()) in self._states for owner, row in zip(owners, rows, strict=True))
         if not goes_on:
+            self._begin = rows.shape[1]
             self._states = {(o, row.tobytes()): self._scorers[o].start() for o, row in zip(owners, rows, strict=True)}
         costs = np.zeros((len(rows), size), np.float32)
         for owner, row, out in zip(owners, rows, costs, strict=True):
             if (state := self._state(owner, row)) is not None:
-                out[:] = self._scorers[owner].costs(state, size)
-                out[self._ends] = self._scorers[owner].finish(state)
+                scorer = self._scorers[owner]
+                out[:], repeated = next_costs(scorer, state, scorer.vocabulary.spell(row[self._begin :].tolist()), size)
+                out[self._ends] = scorer.finish(state) + repeated
         return costs
 
     def _state(self, owner: int, row: NDArray[Any]) -> State | None:

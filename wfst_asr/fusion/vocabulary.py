@@ -30,6 +30,7 @@ class Vocabulary:
         self.pause = len(tokens) - 1
         self.texts = [_bytes_of(tokens, token) for token in range(len(tokens))]
         self.letters = [letters_of(text.decode(errors="surrogateescape")) or b" " for text in self.texts]
+        self.ends_word = np.array([letters[0] == SPACE for letters in self.letters])
         longest = max(map(len, self.letters))
         if longest > MAX_TOKEN_LETTERS:
             raise FormatError(f"a token has {longest:,} bytes; use a tokenizer with {MAX_TOKEN_LETTERS:,} at most")
@@ -44,6 +45,9 @@ class Vocabulary:
         """Return each token's text. A character that is cut between tokens goes with the last of them."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         return [decoder.decode(self.texts[min(token, self.pause)] or b" ") for token in tokens]
+
+    def spell(self, tokens: Iterable[int]) -> bytes:
+        return b"".join([self.letters[min(token, self.pause)] for token in tokens])
 
     def text(self, tokens: Iterable[int]) -> str:
         return " ".join("".join(self.pieces(tokens)).split())
