@@ -4,6 +4,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from search_support import Voice, ngram
+
 from wfst_asr.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -30,3 +32,23 @@ def data():
 def cli():
     """Run `wfst-asr` in this process; the result has `exit_code`, `stdout` and `stderr`."""
     return lambda *args, stdin=None: CliRunner().invoke(main, list(map(str, args)), stdin, catch_exceptions=False)
+
+
+@pytest.fixture(scope="session", params=["characters", "pieces", "triphones"])
+def voice(request):
+    return Voice(request.param)
+
+
+@pytest.fixture(scope="session")
+def books(voice):
+    """The graph of a few sentences, for each kind of model."""
+    return voice.compile(lm=ngram())
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return write

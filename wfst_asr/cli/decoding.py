@@ -18,6 +18,8 @@ def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-model = click.option("--model", metavar="DIR_OR_NAME", help="A GMM folder, or a Hugging Face CTC model.")
+model = click.option(
+    "--model", metavar="DIR_OR_NAME", help="A GMM folder, or a Hugging Face CTC, Whisper or transducer model."
+)
 frame_shift = click.option("--frame-shift", type=float, metavar="S", help="Seconds between frames, for times.")
 graph_output = click.option("-o", "--output", required=True, metavar="GRAPH", help="The graph file to write.")

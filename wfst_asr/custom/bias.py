@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +26,12 @@ class Strength(NamedTuple):
 
     per_unit: float
     ceiling: float
-    crowding: float  # raises the ceiling by this much for each e-fold of entries beyond USUAL_ENTRIES
 
 
-CTC, HMM = Strength(1.0, 6.0, 1.0), Strength(0.3, 7.0, 1.0)
-USUAL_ENTRIES = 100
+CTC, HMM = Strength(2.2, 6.0), Strength(0.4, 7.0)
+USUAL_ENTRIES = 100  # in a longer list each entry is less likely, and the ceiling rises to match
+LEAST_SCALE = 0.5  # nats for each unit of bonus: the LM weight, but a sure model needs no less of a push
+SUPPRESSION = 2.0  # beams for each unit of negative weight, which no clear speech makes up for
 UNKNOWN_COST = 18.0  # of a word that the graph lacks, if its phrase is not finished
 MAX_CREDIT = 2.0  # in beams: promising more would only keep hopeless words alive
 
@@ -45,46 +46,39 @@ class SplitPhrases(NamedTuple):
     weights: NDArray[np.float64]  # by item of `rows`; 0 in a carrier
 
 
-def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given: Given, numbers: Any) -> Part:
-    """Prepare a bias list. `numbers` gives, by folded word, the numbers of the request's new words."""
+def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given: Given) -> Part:
     graph.require_sounds("bias phrases")
     phrases = split_phrases(entries)
     known = graph.words.find_all(phrases.words)
     if graph.grammar and (known < 0).any():
         entry, word = phrases.entries[known.argmin()], phrases.words[known.argmin()]
-        raise FormatError(f"{entry.place}: the grammar has no word {word!r}; add it there, or to a slot")
+        raise FormatError(f"{entry.place}: the grammar has no word {word!r}; add it there, or weight it in a slot")
     variants = say(graph, phrases.words, phrases.entries, given, "bias phrases")
     marks = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
-    if numbers:
-        marks = np.array([numbers.get(fold(w), mark) for w, mark in zip(phrases.words, marks, strict=True)], np.int32)
+    texts = [given[fold(w)][0].text if fold(w) in given else w for w in phrases.words] if given else phrases.words
 
     strength = CTC if graph.is_ctc else HMM
     bonuses = strength.per_unit * _lengths(variants)
     if not graph.grammar:
         lm_words, ahead, net = word_costs(graph, known, UNKNOWN_COST)
         crowd = max(0, math.log(len(entries) / USUAL_ENTRIES))
-        bonuses += np.maximum(0, ahead - strength.ceiling - strength.crowding * crowd)
-    weights = options.bias_weight * phrases.weights
-    boosts = np.maximum(weights, 0) * bonuses[phrases.rows]
-    # A suppressed phrase pays a beam for each unit of weight, which no clear speech makes up for.
-    lengths = np.diff(phrases.offsets)
-    penalties = np.minimum(weights, 0) * min(graph.defaults.beam, 1e4) / np.repeat(lengths, lengths)
-    automaton = Phrases(
-        marks[phrases.rows], phrases.offsets, (options.lm_weight * boosts + penalties).astype(np.float32)
-    )
+        bonuses += np.maximum(0, ahead - strength.ceiling - crowd)
+    weights, lengths = options.bias_weight * phrases.weights, np.diff(phrases.offsets)
+    boosts = max(options.lm_weight, LEAST_SCALE) * np.maximum(weights, 0) * bonuses[phrases.rows]
+    penalties = SUPPRESSION * min(graph.defaults.beam, _NEVER) * np.minimum(weights, 0) / np.repeat(lengths, lengths)
+    shares = np.clip(boosts + penalties, -_NEVER, _NEVER).astype(np.float32)
+    automaton = Phrases(marks[phrases.rows], phrases.offsets, shares)
     if graph.grammar:
-        return Part(phrases.words, phrases=automaton, guessed=variants.guessed)
+        return Part(texts, phrases=automaton, guessed=variants.guessed)
 
     promised = np.zeros(len(marks))
-    np.maximum.at(promised, phrases.rows, boosts)
-    wanted = promised > 0
-    promised = np.minimum(promised, ahead + MAX_CREDIT * options.beam / options.lm_weight)
-    tree = tree_of(
-        graph, variants, marks, lm_words, np.where(wanted, ahead - promised, _NEVER), np.where(wanted, net, _NEVER)
-    )
+    np.maximum.at(promised, phrases.rows, boosts / options.lm_weight)
+    promised = np.minimum(promised, ahead + MAX_CREDIT * min(options.beam, _NEVER) / options.lm_weight)
+    unwanted = np.where(promised > 0, 0, _NEVER)  # these are in the tree only so that they can be suppressed
+    tree = tree_of(graph, variants, marks, lm_words, ahead - promised + unwanted, net + unwanted)
     credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
     suppressed = tree if graph.spelling and (weights < 0).any() else None
-    return Part(phrases.words, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
+    return Part(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
 
 
 def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:

@@ -11,9 +11,7 @@ from wfst_asr.custom.slots import fill_slot, slot_role
 from wfst_asr.custom.words import new_words, pronunciations, with_variants
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
-from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.io.lists import Entry, list_entries, word_entries
-from wfst_asr.lexicon.words import fold
 from wfst_asr.search.request import Request
 
 
@@ -23,7 +21,8 @@ class Custom:
     def __init__(self, origin: Graph, graph: Graph, parts: dict[int, Part], words: list[Entry]) -> None:
         self.origin = origin
         self.graph = graph  # the origin, unless a grammar's words have new pronunciations
-        self._parts, self._words = parts, words
+        self.words = words  # the entries of its new words
+        self._parts = parts
 
     @classmethod
     def of(cls, graph: Graph) -> "Custom":
@@ -33,10 +32,10 @@ class Custom:
 
     def but(self, options: Options, bias: Any = None, words: Any = None, slots: Any = None) -> "Custom":
         """Return this with other lists in the place of its own. Each may be raw, or prepared as a `Custom`."""
-        origin, graph, parts, entries = self.origin, self.graph, dict(self._parts), self._words
+        origin, graph, parts, entries = self.origin, self.graph, dict(self._parts), self.words
         if isinstance(words, Custom):
             parts |= self._borrow(words, range(NEW, NEW + 1))
-            graph, entries = words.graph, words._words
+            graph, entries = words.graph, words.words
         elif words is not None:
             entries, graph = word_entries(words), origin
             origin.require_sounds("new words")
@@ -59,9 +58,7 @@ class Custom:
             parts |= self._borrow(bias, range(BIAS, BIAS + 1))
         elif bias is not None:
             phrases = list_entries(bias, "bias")
-            parts[BIAS] = (
-                bias_phrases(origin, options, phrases, given, _numbers(origin, parts)) if phrases else Part([])
-            )
+            parts[BIAS] = bias_phrases(origin, options, phrases, given) if phrases else Part([])
         return Custom(origin, graph, parts, entries)
 
     def _borrow(self, other: "Custom", roles: range) -> dict[int, Part]:
@@ -83,9 +80,3 @@ class Custom:
     def names(self) -> dict[int, Any]:
         """Each role's texts, which outlive the trees."""
         return {role: part.texts for role, part in self._parts.items()}
-
-
-def _numbers(graph: Graph, parts: dict[int, Part]) -> dict[str, int]:
-    """Return, by folded word, the numbers of the new words."""
-    texts = ((role, item) for role in (SAVED, NEW) if role in parts for item in enumerate(parts[role].texts))
-    return {fold(text): role * MAX_WORDS + index for role, (index, text) in texts if text not in graph.words}

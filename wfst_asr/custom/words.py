@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom.parts import Part, positive_weights, say, subgraph_of, tree_of
+from wfst_asr.custom.parts import SAVED, Part, positive_weights, say, subgraph_of, tree_of
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import assemble, grow_words
@@ -24,11 +24,12 @@ NEW_WORDS_SHARE = 0.05  # but all of them together take no more of the probabili
 def add_words(graph: Graph, words: Any, encoding: str = "utf-8") -> Graph:
     """Return `graph` with more words, given as to `Decoder.decode` or as a file. It needs no pynini."""
     entries = word_entries(words, encoding)
-    known = {entry[:4] for entry in graph.added}
+    graph.require_sounds("new words")
     if graph.grammar:
         return replace(with_variants(graph, entries), given=(*graph.given, *entries))
-    graph = replace(graph, added=(*graph.added, *(entry for entry in entries if entry[:4] not in known)))
-    new_words(graph, graph.added, 1)  # refuses now what could not be used later
+    graph = replace(graph, added=tuple({entry[:4]: entry for entry in (*graph.added, *entries)}.values()))
+    if graph.added:
+        new_words(graph, graph.added, SAVED)  # refuses now what could not be used later
     return graph
 
 
@@ -81,8 +82,7 @@ def with_variants(graph: Graph, entries: Sequence[Entry]) -> Graph:
     labels = graph.grammar.arcs["label"]
     spoken = np.unique(labels[labels >= 0])
     texts = [graph.words[word] for word in spoken]
-    plain = [Entry(entry.text, source="") for entry in changed if _can_say(graph, entry.text)]
-    given = by_word([*graph.given, *plain, *changed])
+    given = by_word([*graph.given, *changed])
     variants = say(graph, texts, [changed[0]] * len(texts), given, "new words")
     words = grow_words(
         graph.grammar, variants._replace(owners=spoken[variants.owners]), graph.sounds.gap, graph.topology
@@ -93,10 +93,6 @@ def with_variants(graph: Graph, entries: Sequence[Entry]) -> Graph:
 def pronunciations(graph: Graph, entries: Sequence[Entry]) -> Given:
     """Return all that users have said of how words sound, for the lists that may hold those words."""
     return by_word([entry for entry in (*graph.given, *graph.added, *entries) if entry.sounds])
-
-
-def _can_say(graph: Graph, word: str) -> bool:
-    return graph.sounds is not None and not graph.sounds.variants([word], {}, guess=False).failures
 
 
 def _merged(variants: Sequence[Entry]) -> Entry:

@@ -77,6 +77,7 @@ def pack(graph: ArcList, roots: Sequence[int] | Ints, hmm: bool = False) -> tupl
 def find_states(cells: Cells, **limits: int) -> NDArray[np.bool_] | None:
     """Tell which cells are states, or return None if a search could leave the cells or these `Limits`."""
     is_state = np.zeros(len(cells), bool)
+    limits = {name: 2**31 - 1 for name, _ in ffi.typeof("Limits").fields} | limits
     sound = lib.check_cells(
         pointer(ffi, cells, "Cell"), len(cells), ffi.new("Limits *", limits), pointer(ffi, is_state)
     )
@@ -85,7 +86,7 @@ def find_states(cells: Cells, **limits: int) -> NDArray[np.bool_] | None:
 
 def unpack(cells: Cells, start: int, hmm: bool) -> ArcList:
     """List a sound graph's arcs, without those that lead to subgraphs."""
-    is_state = find_states(cells, **{name: 2**31 - 1 for name, _ in ffi.typeof("Limits").fields})
+    is_state = find_states(cells)
     assert is_state is not None
     state_of = np.cumsum(is_state, dtype=np.int32) - 1
     places = np.flatnonzero(~is_state & (cells["label"] >= FINAL))

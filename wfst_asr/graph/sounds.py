@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cache
 from heapq import nsmallest
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, ragged
+from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Pronunciation, Tokens, ragged
 from wfst_asr.lexicon.pronouncer import MAX_COMBINATIONS, Pronouncer
 from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.words import fold
@@ -42,20 +43,31 @@ class Sounds(ABC):
     def unit_names(self) -> list[str]: ...
 
     @abstractmethod
-    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
-        """Return the ways to say one word, or raise. A guess is added to `guessed`; if that is None, none is made."""
+    def _known(self, word: str) -> list[Variant]:
+        """Return the ways to say a word that need no guess, or raise."""
+
+    @abstractmethod
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        """Return the ways to say a word as its entry has it, adding any guess to `guessed`, or raise."""
+
+    def _word(self, word: str, entries: Sequence[Entry], guess: bool, guessed: list[str]) -> list[Variant]:
+        """Return a word's known ways and those of its entries, each at its least cost, cheapest first."""
+        try:
+            ways = self._known(word)
+        except FormatError:
+            if not entries and not guess:
+                raise
+            ways, entries = [], entries or [Entry(word, source="")]
+        ways += [way for entry in entries for way in self._say(entry, guessed)]
+        return ways if len(ways) == 1 else sorted({way[1]: way for way in sorted(ways, reverse=True)}.values())
 
     def variants(self, phrases: Sequence[str], given: Given, guess: bool = True) -> Variants:
         """Return the ways to say each phrase, those of the words in `given` among them."""
         guessed: list[str] = []
-        words: dict[str, list[Variant]] = {}
 
+        @cache
         def say(word: str) -> list[Variant]:
-            if word not in words:
-                entries = given.get(fold(word)) or [Entry(word, source="")]
-                ways = (way for entry in entries for way in self._say(entry, guessed if guess else None))
-                words[word] = sorted({labels: (cost, labels) for cost, labels in sorted(ways, reverse=True)}.values())
-            return words[word]
+            return self._word(word, given.get(fold(word), ()), guess, guessed)
 
         found, failures = [], {}
         for owner, phrase in enumerate(phrases):
@@ -105,8 +117,11 @@ class Spelled(Sounds):
         failures = {again[i]: why for i, why in slow.failures.items()}
         return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, []).only(rows)
 
-    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
-        return [(0.0, tuple(self.tokens.spell(entry.sounds or entry.text)))]
+    def _known(self, word: str) -> list[Variant]:
+        return [(0.0, tuple(self.tokens.spell(word)))]
+
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        return self._known(entry.sounds or entry.text)
 
 
 class Spoken(Sounds):
@@ -124,20 +139,21 @@ class Spoken(Sounds):
     def _is_word(self, phrase: str) -> bool:
         return " " in phrase and phrase in self.lexicon
 
-    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
-        found = [] if entry.sounds else self.lexicon.lookup(entry.text)
-        if not found:
-            if guessed is None and not entry.line and not entry.source:
-                raise FormatError(f"{entry.text!r} is not in the lexicon")
-            found, guesses = self._pronouncer.pronounce(entry)
-            (guessed if guessed is not None else []).extend(guesses)
-        ways = []
-        for way in found:
-            labels = self.phones.encode(way.phones, entry.text, entry.place)
-            if len(labels) > 1 and labels[-1] == self.separator:
-                labels.pop()
-            ways.append((-math.log(max(way.probability, 1e-30)), tuple(labels)))
-        return ways
+    def _known(self, word: str) -> list[Variant]:
+        if not (found := self.lexicon.lookup(word)):
+            raise FormatError(f"{word!r} is not in the lexicon")
+        return [self._encode(way, self.lexicon.source) for way in found]
+
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        found, guesses = self._pronouncer.pronounce(entry)
+        guessed += guesses
+        return [self._encode(way, entry.place) for way in found]
+
+    def _encode(self, way: Pronunciation, place: str) -> Variant:
+        labels = self.phones.encode(way.phones, way.word, place)
+        if len(labels) > 1 and labels[-1] == self.separator:
+            labels.pop()
+        return -math.log(max(way.probability, 1e-30)), tuple(labels)
 
 
 def by_word(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

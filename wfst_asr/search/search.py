@@ -16,6 +16,7 @@ from wfst_asr.symbols import WILDCARD
 # Of a spelled-out word's cost, this much is charged at its start. All of it would prune the word before the graph's
 # own words have failed; none would keep it alive beside every word.
 UNKNOWN_AHEAD = 6.0
+WIDEST_BEAM = 1e6  # the C finds the best token by its cutoff, which must therefore be finite
 
 _HALF, _FLOAT = np.dtype(np.float16), np.dtype(np.float32)
 
@@ -47,9 +48,10 @@ class Network:
         graph, options = self.graph, self.options
         spelled = WILDCARD if graph.grammar else None if options.closed_vocabulary else OPEN
         return {
-            **{name: getattr(options, name) for name in ("beam", "lm_weight", "word_bonus", "blank_penalty")},
+            **{name: getattr(options, name) for name in ("lm_weight", "word_bonus", "blank_penalty")},
             "look_ahead": 0 if graph.is_ctc else int(options.look_ahead),
-            "lattice_beam": min(options.lattice_beam, options.beam),
+            "beam": min(options.beam, WIDEST_BEAM),
+            "lattice_beam": min(options.lattice_beam, options.beam, WIDEST_BEAM),
             "max_active": int(min(options.max_active, 2**31 - 1)),
             "spelling_call": graph.calls.index(spelled) if graph.spelling and spelled in graph.calls else -1,
             "unknown_cost": options.unknown_cost - graph.unknown_cost,  # the n-gram adds only what the context says

@@ -74,8 +74,8 @@ static void close_frame(Search *search) {
     Tokens spare = search->current;
     search->serial += (uint32_t)search->next.n;
     search->current = search->next, search->next = spare;
-    Token *tokens = search->current.at, best = tokens[search->next_best];
-    tokens[search->next_best] = tokens[0], tokens[0] = best;
+    Token *tokens = search->current.at, *found = tokens + (search->next_best < 0 ? 0 : search->next_best), best = *found;
+    *found = tokens[0], tokens[0] = best;
     search->limit = search->cutoff, search->beam = search->options.beam;
     if (RARELY(search->current.n > search->options.max_active)) {
         search->limit = crowded_limit(search, best.cost);
@@ -94,12 +94,10 @@ static void step(Search *search) {
         ctc_step(search);
     else
         hmm_step(search);
-    if (search->next_best >= 0 || search->next.n) {
-        search->next_best = search->next_best < 0 ? 0 : search->next_best;
+    if (search->next.n)
         close_frame(search);
-    } else {
+    else
         search->stuck = true;
-    }
     if (RARELY(search->n_records > search->collect_at))
         collect_records(search);
 }
@@ -158,8 +156,8 @@ void search_begin(Search *search, const Request *request) {
     search->collect_at = 1 << 15;
     open_frame(search);
     (network->blank >= 0 ? ctc_start : hmm_start)(search, token);
-    if (search->next_best < 0) /* the graph accepts nothing */
-        search->next.at[0] = token, search->next.n += !search->next.n, search->next_best = 0;
+    if (!search->next.n) /* the graph accepts nothing */
+        search->next.at[search->next.n++] = token;
     close_frame(search);
 }
 

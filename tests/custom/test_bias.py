@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from search_support import CHARACTERS, frames, ngram, speak
+
+from wfst_asr import Decoder, FormatError, compile_graph
+from wfst_asr.lexicon import ragged
+from wfst_asr.search.request import Phrases
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*guessed how to say")
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["side n-gram", "static"])
+def decoder(request):
+    return Decoder(compile_graph(tokens=CHARACTERS, lm=ngram(), static=request.param, frame_shift=0.02))
+
+
+@pytest.mark.parametrize("listed", ["mat", "Zat"])
+def test_a_listed_word_wins_a_close_call_known_or_not(voice, books, listed):
+    said = voice("to sat")
+    scores = np.maximum(said, voice(f"to {listed}") + said.min() / 16)
+    assert Decoder(books).decode(scores).text == "to sat"
+    assert Decoder(books).decode(scores, bias=[listed]).text == f"to {listed}"
+
+
+def test_nothing_appears_over_silence_or_other_speech(voice, books):
+    decoder, bias = Decoder(books), ["a", "Fox", "new york city", "Quizfox Jumbo Vague Fox", "all"]
+    assert decoder.decode(voice("").repeat(40, axis=0), bias=bias).text == ""
+    assert decoder.decode(voice("they sat on the mat"), bias=bias).text == "they sat on the mat"
+
+
+@pytest.mark.parametrize("text", ["new york", "new york is a city", "new new york"])
+def test_an_unfinished_phrase_gives_its_bonus_back(voice, books, text):
+    decoder = Decoder(books)
+    result = decoder.decode(voice(text), bias=["new york city"])
+    assert (result.text, result.cost) == (text, pytest.approx(decoder.decode(voice(text)).cost, abs=1e-3))
+
+
+def test_overlapping_phrases_each_earn_their_bonus(decoder):
+    plain, long, short, both = (
+        decoder.decode(speak("a b c"), bias=bias).cost for bias in (None, ["a b c"], ["b c"], ["a b c", "b c"])
+    )
+    assert long < short < plain
+    assert both - plain == pytest.approx((long - plain) + (short - plain), abs=1e-3)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), max_size=6, unique_by=tuple),
+    st.lists(st.integers(0, 3)),
+)
+def test_the_total_is_the_sum_over_every_occurrence(phrases, words):
+    rows, offsets = ragged.flatten(phrases)
+    shares = np.linspace(-2, 5, len(rows), dtype=np.float32)
+    automaton, state, total = Phrases(rows, offsets, shares), 0, 0.0
+    for word in [*words, -1]:
+        bonus, state = automaton.advance(state, word)
+        total += bonus
+    counts = [sum(words[i : i + len(phrase)] == phrase for i in range(len(words))) for phrase in phrases]
+    assert total == pytest.approx(
+        sum(n * shares[offsets[i] : offsets[i + 1]].sum() for i, n in enumerate(counts)), abs=1e-3
+    )
+
+
+def test_the_bonus_acts_before_pruning_in_partial_final_and_nbest(decoder):
+    scores = speak("call bauchelevent today", doubt={5: {"F": 7.5}})
+    assert decoder.decode(scores).text == "call bauchelevent today"
+    stream = decoder.stream(bias=["Fauchelevent"])
+    stream.accept(scores)
+    assert (
+        stream.partial().text == stream.finish().text == stream.finish().nbest(3)[0].text == "call Fauchelevent today"
+    )
+
+
+def test_weights_scale_the_bonus(decoder):
+    scores = speak("call the cat", doubt={9: {"Z": 5}})
+    heard = [decoder.decode(scores, bias={"Zat": weight}).text for weight in (0, 0.1, 3)]
+    assert heard == ["call the cat", "call the cat", "call the Zat"]
+
+
+def test_a_negative_weight_suppresses_even_if_the_word_could_be_spelled_out(decoder):
+    assert decoder.decode(speak("the cat sat", doubt={4: {"M": 6}}), bias={"cat": -1}).text == "the mat sat"
+    assert "zap" not in decoder.decode(speak("the zap sat"), bias={"zap": -1}).text.split()
+    assert decoder.decode(speak("call the cat"), bias={"the mat": -1}).text == "call the cat"
+
+
+@pytest.mark.parametrize("bias", [{"call": ["Zoe"]}, ["call -> Zoe"]])
+def test_a_carrier_switches_a_list_on(decoder, bias):
+    assert decoder.decode(speak("call joe", doubt={5: {"Z": 4}}), bias=bias).text == "call Zoe"
+    assert decoder.decode(speak("play joe", doubt={5: {"Z": 4}}), bias=bias).text == "play joe"
+
+
+def test_case_is_adapted_and_unknown_units_are_named(decoder):
+    assert decoder.decode(speak("to london"), bias=["LONDON"]).text == "to london"
+    with pytest.raises(FormatError, match=r"'R2D2' cannot be spelled.*Also.*'停止'"):
+        decoder.prepare(bias=["Fox", "R2D2", "go 停止"])
+    assert decoder.decode(speak("artoo"), bias=["r2d2"], words={"R2D2": "artoo"}).text == "R2D2"
+
+
+def test_biasing_stays_on_after_a_match_and_an_endpoint(decoder):
+    said, pause = speak("joe sat on joe", doubt={0: {"Z": 3}, 11: {"Z": 3}}), frames([0] * 50, len(CHARACTERS))
+    stream = decoder.stream(bias=decoder.prepare(bias=["Zoe"]), endpoint=0.5)
+    results = [*stream.accept(np.r_[said, pause, said]), stream.finish()]
+    assert [result.text for result in results] == ["Zoe sat on Zoe"] * 2
+
+
+def test_a_grammar_is_biased_within_its_own_sentences(write):
+    decoder = Decoder(compile_graph(tokens=CHARACTERS, grammar=write("g.txt", "the (cat|mat)")))
+    scores = speak("the cat", doubt={4: {"M": 1}})
+    assert (decoder.decode(scores).text, decoder.decode(scores, bias=["mat"]).text) == ("the cat", "the mat")
+    with pytest.raises(FormatError, match="the grammar has no word 'Fox'"):
+        decoder.prepare(bias=["Fox"])
+
+
+def test_a_prepared_list_serves_only_its_own_graph(decoder):
+    with pytest.raises(FormatError, match="another graph"):
+        Decoder(compile_graph(tokens=CHARACTERS, lm=ngram())).decode(speak("a"), bias=decoder.prepare(bias=["Zoe"]))
