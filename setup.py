@@ -9,7 +9,8 @@ from setuptools import Extension, setup
 
 ROOT = Path("wfst_asr")
 MSVC_FLAGS = "/O2 /std:c11"
-GCC_FLAGS = "-O3 -fvisibility=hidden -fno-math-errno -fno-trapping-math"
+GCC_FLAGS = "-O3 -fvisibility=hidden -fno-wrapv -fno-math-errno -fno-trapping-math"
+OWN_FLAGS = os.environ.get("WFST_ASR_CFLAGS", "").split()  # unlike CFLAGS, these come last and so win
 
 
 def extension(package: str, scratch: str = "build") -> Extension:
@@ -28,7 +29,7 @@ def extension(package: str, scratch: str = "build") -> Extension:
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
         libraries=[] if os.name == "nt" else ["m"],
-        extra_compile_args=(MSVC_FLAGS if os.name == "nt" else GCC_FLAGS).split(),
+        extra_compile_args=[*(MSVC_FLAGS if os.name == "nt" else GCC_FLAGS).split(), *OWN_FLAGS],
     )
 
 
