@@ -18,10 +18,9 @@ def decoder(request):
 
 @pytest.mark.parametrize("listed", ["mat", "Zat"])
 def test_a_listed_word_wins_a_close_call_known_or_not(voice, books, listed):
-    said = voice("to sat")
-    scores = np.maximum(said, voice(f"to {listed}") + said.min() / 16)
+    scores = np.maximum(voice("to sat"), voice(f"to {listed}") - 2)
     assert Decoder(books).decode(scores).text == "to sat"
-    assert Decoder(books).decode(scores, bias=[listed]).text == f"to {listed}"
+    assert Decoder(books).decode(scores, bias={listed: 2}).text == f"to {listed}"
 
 
 def test_nothing_appears_over_silence_or_other_speech(voice, books):

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
-from wfst_asr.compile.defaults import default_options
+from wfst_asr.compile.defaults import FEW_WORDS, default_options
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
 from wfst_asr.graph.sounds import Spoken, by_word
@@ -67,7 +67,8 @@ def compile_graph(
 
         ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
         parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
-        parts["defaults"] = default_options(acoustics.kind, bool(parts["spelling"]))
+        few_words = len(parts["words"]) <= FEW_WORDS
+        parts["defaults"] = default_options(acoustics.kind, few_words, bool(parts["spelling"]), acoustics.adapted)
     return Graph(
         **parts,
         frame_shift=frame_shift or acoustics.frame_shift,

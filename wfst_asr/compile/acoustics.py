@@ -34,6 +34,7 @@ class Acoustics(NamedTuple):
     topology: Callable[[Ints], Topology]  # given the labels that the vocabulary uses
     frame_shift: float | None = None
     model_id: int | None = None
+    adapted: bool = False
 
 
 def read_acoustics(
@@ -69,7 +70,13 @@ def read_acoustics(
         chain = loaded.transitions.topology.is_chain
         hmm = hmm_topology(loaded.transitions, loaded.tree, phones, 1 if chain else GMM_SELF_LOOP_SCALE)
         sounds = _spoken(lexicon, phones, encoding)
-        acoustics = Acoustics("hybrid" if chain else "gmm", sounds, lambda _: hmm, model_id=fingerprint(loaded))
+        acoustics = Acoustics(
+            "hybrid" if chain else "gmm",
+            sounds,
+            lambda _: hmm,
+            model_id=fingerprint(loaded),
+            adapted=loaded.unadapted_gmms is not None,
+        )
     elif topology is None:
         raise FormatError("this model does not say what its columns are; compile with its tokens instead")
     else:

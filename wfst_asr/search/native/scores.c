@@ -71,14 +71,6 @@ INLINE void sort_labels(Label *labels, int32_t n) {
     }
 }
 
-INLINE int lowest_bit(uint32_t bits) {
-#if defined(__GNUC__)
-    return __builtin_ctz(bits);
-#else
-    return (as_bits((float)(bits & (0u - bits))) >> 23) - 127;
-#endif
-}
-
 /* The blank is always listed, so that a token can wait out a frame that the graph has no use for. */
 VECTORISED void list_labels(Search *search, float beam) {
     const int32_t blank = search->network.blank, n_columns = search->network.n_columns;

@@ -103,7 +103,7 @@ static void step(Search *search) {
 }
 
 static void take_ctc_row(Search *search) {
-    list_labels(search, search->options.beam);
+    list_labels(search, search->options.label_share * search->options.beam);
     bool only_blank = search->n_labels == 1;
     if (!only_blank)
         note_close_call(search);

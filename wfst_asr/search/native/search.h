@@ -14,6 +14,14 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
+INLINE int lowest_bit(uint32_t bits) {
+#if defined(__GNUC__)
+    return __builtin_ctz(bits);
+#else
+    return (int)log2f((float)(bits & (0u - bits)));
+#endif
+}
+
 /* A hypothesis. Two with the same first four fields have the same future, so only the cheaper is kept. */
 typedef struct {
     const State *state;
