@@ -6,7 +6,6 @@ Run it after changing the default options. It needs what `scripts/benchmark latt
 import random
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from benchmarks.books import HMM, Speech, books_graph, kaldi_graph
@@ -18,7 +17,6 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from wfst_asr import Decoder, InputWarning, Result, compile_graph, import_fst
-from wfst_asr.decoder.mismatch import match_confidence
 from wfst_asr.lattice.confidence import CLUES
 
 KINDS = {"ctc-char": "characters", "ctc-bpe": "pieces", "librispeech-hmm": "hmm"}
@@ -28,20 +26,12 @@ RIDGE = 2.0  # holds a weight to its prior where the errors are too few to tell
 LOST = 0.15  # the share of phrases that their grammar lacks
 
 
-class Example(NamedTuple):
-    """Words that are all right, or not all."""
-
-    clues: np.ndarray
-    right: bool
-    ceiling: float = 1.0  # multiplies their confidence
+Example = tuple[np.ndarray, bool]  # a word's clues, and whether it is right
 
 
-def word_examples(result: Result, reference: list[str]) -> list[Example]:
-    if not result.words:
-        return []
-    return [
-        Example(row[None], ok) for row, ok in zip(result.details.clues(), rightness(result, reference), strict=True)
-    ]
+def word_examples(result: Result, reference: list[str]) -> Iterator[Example]:
+    if result.words:
+        yield from zip(result.details.clues(), rightness(result, reference), strict=True)
 
 
 def dictation(name: str, graph) -> Iterator[Example]:
@@ -67,24 +57,22 @@ def phrases(name: str) -> Iterator[Example]:
 
 
 def orders() -> Iterator[Example]:
+    """Orders in noise have no transcripts, so only the words of their slots can be judged."""
     decoder = Decoder(compile_graph(grammar=COFFEE, **MODELS["ctc-char"]))
     for _, scores, tags in coffee_orders("tune"):
-        if (result := decoder.decode(scores)).matched:
-            yield Example(result.details.clues(), result.tags == tags, match_confidence(result.mismatch))
+        result = decoder.decode(scores)
+        found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
+        words = zip(result.details.clues(), result.words, strict=result.matched)
+        yield from ((clues, word.text in said) for clues, word in words if word.text in found)
 
 
-def fit(examples: list[Example], prior: np.ndarray, unused: list[str]) -> np.ndarray:
+def fit(clues: np.ndarray, right: np.ndarray, prior: np.ndarray, unused: tuple[str, ...]) -> np.ndarray:
     """Maximise the likelihood. No clue may count the wrong way, so that other options and models get sane values."""
-    clues = np.concatenate([example.clues for example in examples]).astype(float)
-    owners = np.repeat(np.arange(len(examples)), [len(example.clues) for example in examples])
-    right, ceilings = np.array([example[1:] for example in examples]).T
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = clues @ weights
-        p = (ceilings * np.exp(np.bincount(owners, log_expit(odds)))).clip(1e-9, 1 - 1e-9)
-        slope = clues.T @ (((p - right) / (1 - p))[owners] * expit(-odds))
-        pull = RIDGE * (weights - prior) * (np.array(CLUES) != "one")
-        return -np.log(np.where(right, p, 1 - p)).sum() + pull @ pull / RIDGE / 2, slope + pull
+        odds, pull = clues @ weights, RIDGE * (weights - prior) * (np.array(CLUES) != "one")
+        value = -log_expit(np.where(right, odds, -odds)).sum() + pull @ pull / RIDGE / 2
+        return value, clues.T @ (expit(odds) - right) + pull
 
     limits = dict.fromkeys(FROM_LATTICE, (0, None)) | dict.fromkeys(AGAINST, (None, 0)) | dict.fromkeys(unused, (0, 0))
     return minimize(loss, prior, jac=True, bounds=[limits.get(clue, (None, None)) for clue in CLUES]).x
@@ -94,10 +82,9 @@ def main() -> None:
     weights: dict[str, np.ndarray] = {}
 
     def learn(kind: str, examples: list[Example], like: str | None = None, unused: tuple[str, ...] = ()) -> None:
-        weights[kind] = fit(examples, weights[like] if like else np.zeros(len(CLUES)), list(unused))
-        words = [example for example in examples if len(example.clues) == 1]
-        fitted = expit(np.concatenate([word.clues for word in words]) @ weights[kind])
-        report(kind=kind, **separation(fitted, [word.right for word in words]))
+        clues, right = map(np.array, zip(*examples, strict=True))
+        weights[kind] = fit(clues, right, weights[like] if like else np.zeros(len(CLUES)), unused)
+        report(kind=kind, **separation(expit(clues @ weights[kind]), right))
 
     for name, kind in KINDS.items():
         learn(kind, list(dictation(name, books_graph(name))), like="characters" if kind == "pieces" else None)

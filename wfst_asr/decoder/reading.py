@@ -1,6 +1,5 @@
 """Makes a `Result` of what the search found."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
@@ -78,10 +77,10 @@ class Reading:
         return Timer(self.transcriber, self.path, self.first_frame).words(self.heard, self.confidences, len(self.path))
 
     def confidence(self, result: Result | None = None) -> float | None:
-        """For a grammar, the chance that all words are right; otherwise the share of them that is likely to be."""
+        """A command is as sure as its weakest word. Other speech has the share of its words that should be right."""
         confidences = self.confidences
         if self.mismatch is not None:
-            return round(match_confidence(self.mismatch) * math.prod(confidences or ()), 4)
+            return round(match_confidence(self.mismatch) * min(confidences or [1]), 4)
         return None if confidences is None else _mean(confidences)
 
     def nbest(self, count: int) -> list[Result]:

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from wfst_asr.fusion.rescore_causal import CausalModel
     from wfst_asr.lm.ngram import NGram
 
-NEURAL_WEIGHT, NEURAL_SENTENCES = 0.5, 20  # chosen on tuning sets, as docs/rescoring.md describes
+# A neural model's defaults, chosen on tuning sets as docs/rescoring.md describes.
+CTC_WEIGHT, HMM_WEIGHT, SENTENCES = 1.0, 0.3, 20
 
 Costs = NDArray[np.float64]
 
@@ -55,10 +56,8 @@ class Rescorer:
         if not math.isfinite(word_bonus):
             raise FormatError(f"the word bonus cannot be {word_bonus}; give a finite number")
         self.lm = _load(lm, encoding)
-        is_ngram = isinstance(self.lm, _NGramModel)
-        self.weight = (1.0 if is_ngram else NEURAL_WEIGHT) if weight is None else weight
-        self.nbest = nbest or (None if is_ngram else NEURAL_SENTENCES)
-        self.word_bonus = word_bonus
+        self.nbest = nbest or (None if isinstance(self.lm, _NGramModel) else SENTENCES)
+        self.weight, self.word_bonus = weight, word_bonus
 
     def rescore(self, result: Result) -> Result:
         """Return the new best sentence, whose alternatives and lattice have the new costs too."""
@@ -75,12 +74,13 @@ class Rescorer:
             old = old[copied]
         if isinstance(self.lm, _NGramModel):
             arcs, copied, new = self.lm.costs(arcs, first.entries)
-            old = old[copied]
+            old, usual = old[copied], 1.0
         else:
             new = _sentence_costs(self.lm, arcs, first.lattice.words)
+            usual = CTC_WEIGHT if reading.transcriber.graph.is_ctc else HMM_WEIGHT
         # A request's own entries keep the costs that it gave them, and so do words that the model lacks.
         keeps = np.array([*map(_is_listed, first.entries), False])[arcs["word"]] | np.isnan(new)
-        change = np.where(keeps, 0, self.weight * (new - old))
+        change = np.where(keeps, 0, (usual if self.weight is None else self.weight) * (new - old))
         arcs["graph"] += first.lattice.lm_weight * change - self.word_bonus * (arcs["word"] >= 0)
         lattice = replace(first.lattice, arcs=arcs)
         second = first._replace(lattice=lattice, judge=first.judge if self.nbest else lattice, lm_costs=old + change)
