@@ -48,7 +48,7 @@ class MarkovChain:
     def stationary(self) -> Floats:
         """Return the long-run share of time in each state. A chain that ends is taken to start again."""
         moves = self.transitions if self.end is None else self.transitions + np.outer(self.end, self.start)
-        limit = (moves + np.eye(self.n_states)) / 2  # the same shares, but never periodic
+        limit: Floats = (moves + np.eye(self.n_states)) / 2  # the same shares, but never periodic
         for _ in range(60):
             limit = normalised(limit @ limit, limit)
         return self.start @ limit

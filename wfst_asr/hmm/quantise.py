@@ -32,7 +32,8 @@ def kmeans(frames: ArrayLike, size: int, seed: Seed = 0) -> Floats:
 def lbg(frames: ArrayLike, size: int) -> Floats:
     """Return a codebook grown from one codeword by splitting those with the most distortion (Linde, Buzo and Gray)."""
     points = _points(frames, size)
-    codebook, distortions = points.mean(0, keepdims=True), np.zeros(1)
+    distortions: Floats = np.zeros(1)
+    codebook = points.mean(0, keepdims=True)
     nudge = 0.01 * points.std(0)
     while len(codebook) < size:
         worst = np.argsort(-distortions)[: size - len(codebook)]

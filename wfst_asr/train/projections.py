@@ -44,7 +44,7 @@ def mllt(corpus: Corpus, mixtures: Mixtures, tree: ContextTree, inventory: Inven
     def gather(shard: Shard) -> list[Floats]:
         aligned, x = speech_posteriors(shard, tree, inventory), shard.load("features")
         goal = fmllr.objective(x, fmllr.frame_terms(scorer, x, aligned))
-        return [goal.frames, goal.quadratic[:, :dim, :dim], scorer.statistics(x, aligned)[1][:, : 1 + dim]]  # type: ignore[list-item]
+        return [goal.frames, goal.quadratic[:, :dim, :dim], scorer.statistics(x, aligned)[1][:, : 1 + dim]]
 
     count, quadratic, statistics = corpus.sum(gather)
     means = mixtures.gaussians.means
