@@ -11,7 +11,7 @@ from itertools import islice, product
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom.bias import split_phrases
+from wfst_asr.custom.bias import USUAL_ENTRIES, split_phrases
 from wfst_asr.custom.parts import MAX_ENTRIES
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.graphs import open_graph
@@ -26,8 +26,8 @@ from wfst_asr.lexicon.words import fold
 from wfst_asr.search.request import Phrases, Request
 
 PER_LETTER, MAX_PAID_LETTERS = 0.8, 10  # a word's bonus, in nats, whatever the weight of the n-gram
-USUAL_ENTRIES = 100  # wrong words win more often in a longer list, so its bonuses are smaller
 SUPPRESSION = 20.0  # for each unit of a negative weight
+MAX_WEIGHT = 1000  # more would only drown the model's costs in rounding
 MAX_WAYS = 16  # to write one phrase
 
 
@@ -41,8 +41,8 @@ class Bias:
 
         phrases = split_phrases([entry._replace(text=way) for way, entry in ways])
         letters = np.minimum([len(word) for word in phrases.words], MAX_PAID_LETTERS)
-        crowding = 1 + math.log(max(1, len(entries) / USUAL_ENTRIES)) / 4
-        weights, lengths = weight * phrases.weights, np.diff(phrases.offsets)
+        crowding = 1 + math.log(max(1, len(entries) / USUAL_ENTRIES)) / 4  # wrong words win more often in a long list
+        weights, lengths = np.clip(weight * phrases.weights, -MAX_WEIGHT, MAX_WEIGHT), np.diff(phrases.offsets)
         boosts = np.maximum(weights, 0) * (PER_LETTER * letters / crowding)[phrases.rows]
         penalties = np.minimum(weights, 0) * SUPPRESSION / np.repeat(lengths, lengths)
         automaton = Phrases(phrases.rows.astype(np.int32), phrases.offsets, (boosts + penalties).astype(np.float32))

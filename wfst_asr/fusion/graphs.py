@@ -42,9 +42,7 @@ def _unigrams(graph: Graph, texts: list[str], given: Given) -> ArcList:
     costs = graph.word_costs
     assert costs is not None
     unspoken = {SENTENCE_START, SENTENCE_END, UNKNOWN, *graph.calls}
-    spoken = [
-        text not in unspoken and bool(text.isalnum() or spelling_of(text) or fold(text) in given) for text in texts
-    ]
+    spoken = [text not in unspoken and bool(spelling_of(text) or fold(text) in given) for text in texts]
     words = np.flatnonzero((costs < np.inf) & spoken)
     calls = [0, *(costs[graph.words.find(slot)] for slot in graph.calls[1:])]
     loop = no_arcs(1).plus(0, make_arcs(len(words), words, costs[words])).plus(0, make_arcs(1, FINAL, 0))

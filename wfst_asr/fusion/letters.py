@@ -69,8 +69,10 @@ class Bytes(Sounds):
         owners = np.arange(len(rows), dtype=np.int32)
         return Variants(owners, labels, ragged.offsets_of(rows), np.zeros(len(rows), np.float32), {}, [])
 
-    def _say(self, entry: Entry, guessed: list[str] | None) -> list[Variant]:
-        """A model may write a word as its user does, or as it sounds."""
-        if not (ways := set(filter(None, map(spelling_of, (entry.text, entry.sounds or ""))))):
+    def _known(self, word: str) -> list[Variant]:
+        return self._say(Entry(word, source=""), [])
+
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        if not (spelling := spelling_of(entry.sounds or entry.text)):
             raise no_letters(entry)
-        return [(0.0, tuple(way)) for way in ways]
+        return [(0.0, tuple(spelling))]

@@ -79,10 +79,8 @@ class Scorer:
         """Return the cost of `token` and the state after it. An id past the last is a special token."""
         if token < 0:
             raise FormatError(f"there is no token {token}; give an id from 0")
-        moves = [walker.advance(places, min(token, self.vocabulary.pause)) for walker, places in state]
-        return sum(cost for cost, _ in moves), tuple(
-            (w, after) for (w, _), (_, after) in zip(state, moves, strict=True)
-        )
+        moves = {walker: walker.advance(places, min(token, self.vocabulary.pause)) for walker, places in state}
+        return sum(cost for cost, _ in moves.values()), tuple((walker, after) for walker, (_, after) in moves.items())
 
     def finish(self, state: State) -> float:
         """Return the cost of ending here, which takes back what an unfinished phrase has earned."""

@@ -8,8 +8,7 @@
 /* A closed graph takes no longer run of spaces and punctuation, or a model could write those for ever. */
 enum { MAX_SPACES = 5, MAX_EPSILONS = 16 };
 
-const State SPELLED = {0};
-static const State WILD = {0}; /* before a word of the wildcard */
+const State OUTSIDE[2] = {{0}};
 
 static void keep(Places *places, const Place *place) {
     Place *worst = places->at;
@@ -63,7 +62,7 @@ static void call(const Walk *walk, Place place, const Arc *arc, int depth) {
         place.lm = arc->target;
     place.open = arc->mark == walk->language->wildcard;
     if (place.open)
-        place.state = &WILD, arrive(walk, &place, depth);
+        place.state = WILD, arrive(walk, &place, depth);
     for (const Subgraph *part = request->subgraphs; part && part < request->subgraphs + request->n_subgraphs; part++)
         if (part->number == arc->mark)
             place.state = &part->cells[part->entries[0]].state, arrive(walk, &place, depth);
@@ -74,7 +73,7 @@ static void arrive(const Walk *walk, const Place *from, int depth) {
     if (!(from->cost < INFINITY) || depth == MAX_EPSILONS)
         return;
     const Arc *arcs = arcs_of(from->state) + from->state->emitting;
-    if (from->state->emitting || !from->letters || from->state == &SPELLED)
+    if (from->state->emitting || !from->letters || from->state == SPELLED)
         keep(walk->next, from);
     for (const Arc *arc = arcs; arc < arcs + from->state->epsilons; arc++) {
         Place place = *from;
@@ -118,13 +117,14 @@ static void follow(const Walk *walk, Place place, const Arc *arc) {
 
 static void spell_out(const Walk *walk, Place place, int32_t letter) {
     const Language *language = walk->language;
-    if (place.state != &SPELLED) {
-        place.cost += language->weight * (language->unknown_cost + language->letter_cost * place.letters) - place.charged;
+    if (place.state != SPELLED) {
+        place.cost -= place.charged;
+        place.cost += language->weight * (language->unknown_cost + language->letter_cost * (float)place.letters);
         pay(language, &place, -1, language->unknown_word);
     } else if (letter != SPACE) {
         place.cost += language->weight * language->letter_cost;
     }
-    place.state = &SPELLED, place.charged = 0, place.letters = 1; /* all such words have the same future */
+    place.state = SPELLED, place.charged = 0, place.letters = 1; /* all such words have the same future */
     if (letter == SPACE)
         end_word(walk, &place, -1), return_to_graph(language, &place);
     arrive(walk, &place, 0);

@@ -39,8 +39,10 @@ typedef struct {
     Trace *trace; /* or NULL */
 } Walk;
 
-/* The state of a word that is being spelled out. */
-extern const State SPELLED;
+/* Two states with no arcs: before a word of the wildcard, and within a word that is being spelled out. */
+extern const State OUTSIDE[2];
+#define WILD OUTSIDE
+#define SPELLED (OUTSIDE + 1)
 
 /* Each fills `walk->next`. */
 void begin(const Walk *walk);

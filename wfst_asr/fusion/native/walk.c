@@ -76,7 +76,7 @@ bool walk_costs(const Language *language, const void *places, int32_t n, const S
         float cost = INFINITY;
         for (depth = token->shared < depth ? token->shared : depth; stack[depth].n; depth++) {
             const Places *now = stack + depth;
-            if (now->n == 1 && now->at->state == &SPELLED && depth >= token->unbroken) {
+            if (now->n == 1 && now->at->state == SPELLED && depth >= token->unbroken) {
                 cost = now->at->cost + letter_cost * (float)(token->length - depth);
                 break;
             }
@@ -84,7 +84,8 @@ bool walk_costs(const Language *language, const void *places, int32_t n, const S
                 cost = depth ? outlook(language, now) : 0;
                 break;
             }
-            read_letter(&(Walk){language, stack + depth + 1, NULL}, now, spellings->letters[token->offset + depth], false);
+            uint8_t letter = spellings->letters[token->offset + depth];
+            read_letter(&(Walk){language, stack + depth + 1, NULL}, now, letter, false);
         }
         costs[token->token] = cost;
     }
