@@ -15,19 +15,20 @@ class GrammarDefaults(NamedTuple):
 
     @property
     def spotting_options(self) -> Options:
-        return self.options.but(beam=self.spotting_beam, lattice_beam=self.spotting_beam / 2)
+        return self.options.but(beam=self.spotting_beam, label_share=1, lattice_beam=self.spotting_beam / 2)
 
 
 GRAMMAR_DEFAULTS = {
     "characters": GrammarDefaults(
-        Options(beam=26, lattice_beam=16, lm_weight=0.5, word_bonus=4),  # in noise, blanks win over spoken words
+        # The bonus makes up for the blanks that win over spoken words in noise.
+        Options(beam=26, label_share=0.6, lattice_beam=16, lm_weight=0.5, word_bonus=4),
         spotting_beam=14,
         tolerance=Tolerance(local=3.5, slack=6, overall=2.4, spotted=1.2),
         free_word=9,
         free_letter=1.4,
     ),
     "pieces": GrammarDefaults(
-        Options(beam=18, lattice_beam=16, lm_weight=0.3),  # each nat more lets in half as many pieces again
+        Options(beam=18, label_share=0.72, lattice_beam=16, lm_weight=0.3),
         spotting_beam=11,
         tolerance=Tolerance(local=3.0, slack=6, overall=1.2, spotted=0.5),
         free_word=6,

@@ -59,7 +59,7 @@ def _meaning(transcriber: Transcriber, heard: list[Heard], spoken: str) -> dict[
 
 
 def _refused(nearest: str, mismatch: float) -> dict[str, Any]:
-    confidence = match_confidence(mismatch) if mismatch < math.inf else 0.0
+    confidence = match_confidence(mismatch)
     return {"text": "", "matched": False, "nearest": nearest, "mismatch": mismatch, "confidence": confidence}
 
 

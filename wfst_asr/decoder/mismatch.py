@@ -23,7 +23,7 @@ _STEEPNESS = 4
 
 def match_confidence(mismatch: float) -> float:
     """Return a number from 1, for a perfect fit, to 0. It is a half at the default threshold."""
-    return 1 / (1 + min(mismatch, 1e30) ** _STEEPNESS)
+    return round(1 / (1 + min(mismatch, 1e30) ** _STEEPNESS), 4)
 
 
 class Gauge:
