@@ -67,6 +67,15 @@ def test_unusable_utterances_are_listed_and_the_rest_trains(speech, cli, tmp_pat
     assert np.isfinite(GmmModel.load(tmp_path / "model").scores(said.features["s1-0"])).all()
 
 
+def test_a_shard_with_nothing_aligned_does_no_harm(speech, tmp_path, monkeypatch):
+    monkeypatch.setattr(data_folder, "SHARD_FRAMES", 1)
+    said = speech(2, 6)
+    said.features["s0-0"] = said.features["s0-0"][::-1] * 2
+    folder = said.write(tmp_path / "data")
+    with pytest.warns(InputWarning, match="skipped s0-0"):
+        assert list(train(folder, folder / "lexicon.txt", tmp_path / "model", gaussians=20, jobs=1)) == ["s0-0"]
+
+
 def test_an_unknown_word_is_trained_as_unk_if_the_lexicon_has_it(speech, tmp_path):
     said = speech()
     said.texts["s0-0"] = "zebra " + said.texts["s0-0"].split(" ", 1)[1]

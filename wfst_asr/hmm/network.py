@@ -1,5 +1,6 @@
 """The states and transitions of an HMM in sparse form, and the recursions over them. All else builds on these."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,9 @@ POSTERIOR = np.dtype([("frame", np.int32), ("label", np.int32), ("weight", np.fl
 
 _FLOOR = 1e-150  # as in native/trellis.h
 _FRAMES_PER_CALL = 4096  # C returns between such groups of sequences, so that Ctrl-C is heard
+_MOST_SPARE_TOKENS = 1 << 20
+
+_spare = threading.local()
 
 
 class Scores(NamedTuple):
@@ -147,19 +151,18 @@ class Network:
 
     def _calls(self, spans: Spans, totals: Floats) -> Iterator[tuple[Any, Any, Any]]:
         """Yield the trellis, batch and output for each group of sequences."""
-        trellis = lib.trellis_new(self._struct[0])
+        trellis = lib.trellis_new(self._struct[0], vars(_spare).pop("trellis", ffi.NULL))
         _check(trellis == ffi.NULL)
-        try:
-            first = 0
-            while first < len(totals):
-                last = min(len(totals), int(np.searchsorted(spans.frames, spans.frames[first] + _FRAMES_PER_CALL)))
-                part = spans.part(first, last)
-                states = ffi.NULL if part.states is None else pointer(ffi, part.states)
-                batch = ffi.new("Batch *", [last - first, pointer(ffi, part.frames), states])
-                yield trellis, batch, pointer(ffi, totals[first:last])
-                first = last
-        finally:
-            lib.trellis_free(trellis)
+        trellis, first = ffi.gc(trellis, lib.trellis_free), 0
+        while first < len(totals):
+            last = min(len(totals), int(spans.frames.searchsorted(spans.frames[first] + _FRAMES_PER_CALL)))
+            part = spans.part(first, last)
+            states = ffi.NULL if part.states is None else pointer(ffi, part.states)
+            batch = ffi.new("Batch *", [last - first, pointer(ffi, part.frames), states])
+            yield trellis, batch, pointer(ffi, totals[first:last])
+            first = last
+        if lib.trellis_tokens(trellis) <= _MOST_SPARE_TOKENS:
+            _spare.trellis = trellis
 
 
 def _floored_exp(logs: Floats) -> Floats:

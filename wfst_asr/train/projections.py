@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from wfst_asr.acoustic.pipeline import FeaturePipeline
+from wfst_asr.errors import FormatError
 from wfst_asr.hmm import Mixtures
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.tree import ContextTree
@@ -29,6 +30,8 @@ def lda(corpus: Corpus, spliced: FeaturePipeline, tree: ContextTree, inventory: 
         return [np.bincount(aligned["label"], minlength=tree.n_pdfs), sums, x.T @ x]  # type: ignore[list-item]
 
     counts, sums, scatter = corpus.sum(gather)
+    if not counts.any():
+        raise FormatError("the transcripts hold only silence, noise and unknown words; check the lexicon's words")
     total, mean = counts.sum(), sums.sum(0) / counts.sum()
     explained = (sums.T / np.maximum(counts, 1)) @ sums
     within, between = (scatter - explained) / total, explained / total - np.outer(mean, mean)

@@ -7,6 +7,7 @@ import click
 from wfst_asr.cli import inputs as cli_inputs
 from wfst_asr.cli.options import encoding
 from wfst_asr.errors import FormatError
+from wfst_asr.io.files import check_folder
 
 _COUNT = click.IntRange(1, 4096)
 
@@ -45,6 +46,7 @@ def train(
     """Train on CLIPS: files or folders, named like WORD/x.wav or WORD_x.wav, or with a `text` file."""
     from wfst_asr.train.isolated import read_clips, sharpen, train_words
 
+    check_folder(output)
     read = read_clips(clips, text, encoding)
     recogniser = train_words(read, **{name: value for name, value in sizes.items() if value})
     for step, outcome in enumerate(islice(sharpen(recogniser, read, criterion), iterations + 1 if criterion else 0)):

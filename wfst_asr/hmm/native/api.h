@@ -34,7 +34,9 @@ typedef struct {
 
 typedef struct Trellis Trellis;
 
-Trellis *trellis_new(const Network *network);
+/* The new trellis takes over the memory of `spare`, if given: touching fresh pages can cost as much as a recursion. */
+Trellis *trellis_new(const Network *network, Trellis *spare);
+int64_t trellis_tokens(const Trellis *trellis); /* how many it has room for */
 void trellis_free(Trellis *trellis);
 const Posterior *trellis_posteriors(const Trellis *trellis, int64_t *n);
 

@@ -8,13 +8,14 @@
 SPECIALISED double to_probability(Semiring k, double x) { return k == SCALED ? x : x > -230 ? exp(x) : 0; }
 
 /* Return the token's posterior, given the next frame's ratios in `sum`, and add its arcs' to `counts`. */
-SPECIALISED double pull(Semiring k, const Trellis *w, const Token *token, double *restrict counts) {
-    const int32_t first = w->net.first_arc[token->state], n = w->net.first_arc[token->state + 1] - first;
+SPECIALISED double pull(Semiring k, int32_t few, const Trellis *w, const Token *token, double *restrict counts) {
+    const int32_t first = few ? few * token->state : w->net.first_arc[token->state];
+    const int32_t n = few ? few : w->net.first_arc[token->state + 1] - first;
     const double *restrict weight = weights(k, &w->net) + first, *restrict ratio = w->sum, alpha = token->alpha;
     const int32_t *target = w->net.target + first;
     double total = 0;
     int32_t j = 0;
-    if (k == SCALED && n == w->net.n_states && counts) {
+    if (k == SCALED && !few && n == w->net.n_states && counts) {
         double lanes[4] = {0};
         for (; j + 4 <= n; j += 4)
             for (int lane = 0; lane < 4; lane++) {
@@ -25,7 +26,7 @@ SPECIALISED double pull(Semiring k, const Trellis *w, const Token *token, double
         total = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
     }
     for (; j < n; j++) {
-        const double flow = to_probability(k, times(k, times(k, alpha, weight[j]), ratio[target[j]]));
+        const double flow = to_probability(k, times(k, times(k, alpha, weight[j]), ratio[few ? j : target[j]]));
         if (counts)
             counts[first + j] += flow;
         total += flow;
@@ -54,7 +55,7 @@ SPECIALISED bool deliver(Trellis *w, const Token *tokens, int32_t n, int64_t fra
 }
 
 /* Go back over the trellis. Return the posterior mass of doubtful tokens, or NaN if memory ran out. */
-SPECIALISED double retreat(Semiring k, Trellis *w, int64_t first, int64_t length, double total, const Wanted *wanted) {
+SPECIALISED double retreat(Semiring k, int32_t few, Trellis *w, int64_t first, int64_t length, double total, const Wanted *wanted) {
     const double log_ending = total - w->shift[length - 1], ending = k == SCALED ? exp(log_ending) : log_ending;
     const Token *later = NULL;
     int32_t n_later = 0;
@@ -67,7 +68,7 @@ SPECIALISED double retreat(Semiring k, Trellis *w, int64_t first, int64_t length
                 w->sum[later[i].state] = over(k, k == SCALED ? w->gamma[i] : log(w->gamma[i]), later[i].prior);
         for (int32_t i = 0; i < n; i++) {
             const double end = later ? 1 : from_log(k, w->net.log_end[tokens[i].state]);
-            w->gamma[i] = later ? pull(k, w, tokens + i, wanted->arc_counts)
+            w->gamma[i] = later ? pull(k, few, w, tokens + i, wanted->arc_counts)
                                 : to_probability(k, over(k, times(k, tokens[i].alpha, end), ending));
             if (k == SCALED && (tokens[i].doubtful || end < DOUBT))
                 doubtful += w->gamma[i];
@@ -87,11 +88,12 @@ int trellis_forward_backward(Trellis *w, const Scores *scores, const Batch *batc
     for (int64_t i = 0; i < batch->n_sequences; i++) {
         const int64_t first = batch->frames[i], length = batch->frames[i + 1] - first;
         double total = trellis_advance(SCALED, w, scores, batch, i, beam), outcome = 0;
-        const bool exact = !isfinite(total) || !w->doubts || retreat(SCALED, w, first, length, total, &(Wanted){0}) < TOLERANCE;
+        const bool exact = !isfinite(total) || !w->doubts || retreat(SCALED, 0, w, first, length, total, &(Wanted){0}) < TOLERANCE;
         if (!exact)
             total = trellis_advance(LOG, w, scores, batch, i, beam);
+#define RETREAT(k, few) retreat(k, few, w, first, length, total, wanted)
         if (isfinite(total) && any_wanted)
-            outcome = exact ? retreat(SCALED, w, first, length, total, wanted) : retreat(LOG, w, first, length, total, wanted);
+            outcome = exact ? FOR_FEW(w, RETREAT) : RETREAT(LOG, 0);
         if (isnan(total) || isnan(outcome))
             return -1;
         totals[i] = total;

@@ -2,11 +2,20 @@
 #include "hmm/native/trellis.h"
 
 /* Carry the last frame's tokens along their arcs into `sum`. Return the number of states reached, listed in `live`. */
-SPECIALISED int32_t follow_arcs(Semiring k, Trellis *w, const Token *tokens, int32_t n) {
+SPECIALISED int32_t follow_arcs(Semiring k, int32_t few, Trellis *w, const Token *tokens, int32_t n) {
     const Network net = w->net;
     const double *restrict weight = weights(k, &net);
     double *restrict sum = w->sum;
     int32_t *restrict live = w->live, n_live = 0;
+    if (few) {
+        double sums[FEW] = {0};
+        for (int32_t i = 0; i < n; i++)
+            for (int32_t to = 0; to < few; to++)
+                sums[to] += tokens[i].alpha * weight[tokens[i].state * few + to];
+        for (int32_t to = 0; to < few; to++)
+            sum[to] = sums[to], live[to] = to;
+        return few;
+    }
     bool everywhere = false;
     for (int32_t i = 0; i < n; i++) {
         const double alpha = tokens[i].alpha;
@@ -81,8 +90,9 @@ SPECIALISED double rescaling(double x, double *shift) {
     return number.value;
 }
 
-/* Turn the live states into tokens, keeping those within the beam. Return how many, and add to `shift`. */
-SPECIALISED int32_t emit(Semiring k, Trellis *w, int32_t n_live, double cut, Token *tokens, double *shift) {
+/* Score the live states and turn them into tokens, keeping those within the beam. Return how many, and add to `shift`. */
+SPECIALISED int32_t step(Semiring k, Trellis *w, const Scores *scores, int64_t frame, int32_t n_live, double cut, Token *tokens, double *shift) {
+    *shift += score_states(k, w, scores, frame, n_live);
     double best = zero(k);
     for (int32_t i = 0; i < n_live; i++) {
         const double prior = w->sum[w->live[i]];
@@ -107,7 +117,7 @@ SPECIALISED int32_t emit(Semiring k, Trellis *w, int32_t n_live, double cut, Tok
     return n;
 }
 
-SPECIALISED double run(Semiring k, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence, double beam) {
+SPECIALISED double run(Semiring k, int32_t few, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence, double beam) {
     const int64_t first = batch->frames[sequence], length = batch->frames[sequence + 1] - first;
     const int32_t low = batch->states ? batch->states[sequence] : 0;
     const int32_t high = batch->states ? batch->states[sequence + 1] : w->net.n_states;
@@ -126,11 +136,13 @@ SPECIALISED double run(Semiring k, Trellis *w, const Scores *scores, const Batch
     w->first_token[0] = 0;
     for (int64_t t = 0; t < length; t++) {
         if (t)
-            n_live = follow_arcs(k, w, w->tokens + w->first_token[t - 1], n);
-        if (!trellis_reserve(&w->tokens, &w->token_room, w->first_token[t] + n_live + 1, sizeof *w->tokens))
+            n_live = follow_arcs(k, few, w, w->tokens + w->first_token[t - 1], n);
+        const int64_t needed = w->first_token[t] + n_live + 1;
+        if (needed > w->token_room && !trellis_reserve(&w->tokens, &w->token_room, needed, sizeof *w->tokens))
             return NAN;
-        shift += score_states(k, w, scores, first + t, n_live);
-        n = emit(k, w, n_live, cut, w->tokens + w->first_token[t], &shift);
+        Token *tokens = w->tokens + w->first_token[t];
+        n = few && t ? step(k, w, scores, first + t, few, cut, tokens, &shift)
+                     : step(k, w, scores, first + t, n_live, cut, tokens, &shift);
         w->first_token[t + 1] = w->first_token[t] + n;
         w->shift[t] = shift;
     }
@@ -144,9 +156,8 @@ SPECIALISED double run(Semiring k, Trellis *w, const Scores *scores, const Batch
 }
 
 double trellis_advance(Semiring k, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence, double beam) {
-    return k == SCALED ? run(SCALED, w, scores, batch, sequence, beam)
-           : k == LOG  ? run(LOG, w, scores, batch, sequence, beam)
-                       : run(BEST, w, scores, batch, sequence, beam);
+#define RUN(k, few) run(k, few, w, scores, batch, sequence, beam)
+    return k == LOG ? RUN(LOG, 0) : k == BEST ? RUN(BEST, 0) : FOR_FEW(w, RUN);
 }
 
 int trellis_forward(Trellis *w, const Scores *scores, const Batch *batch, double *totals, double *log_alpha) {

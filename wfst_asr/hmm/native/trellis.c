@@ -2,12 +2,18 @@
 
 #include <string.h>
 
-Trellis *trellis_new(const Network *net) {
+Trellis *trellis_new(const Network *net, Trellis *spare) {
     Trellis *w = calloc(1, sizeof *w);
     if (!w)
         return NULL;
     size_t states = (size_t)net->n_states + 1, labels = (size_t)net->n_labels + 1;
+    if (spare) {
+        w->tokens = spare->tokens, w->first_token = spare->first_token, w->shift = spare->shift;
+        w->token_room = spare->token_room, w->frame_room = spare->frame_room, w->shift_room = spare->shift_room;
+        spare->tokens = NULL, spare->first_token = NULL, spare->shift = NULL;
+    }
     w->net = *net;
+    w->few = net->n_states <= FEW && net->first_arc[net->n_states] == net->n_states * net->n_states ? net->n_states : 0;
     w->sum = calloc(states, sizeof *w->sum);
     w->gamma = calloc(states, sizeof *w->gamma);
     w->live = calloc(states, sizeof *w->live);
@@ -21,6 +27,8 @@ Trellis *trellis_new(const Network *net) {
     trellis_free(w);
     return NULL;
 }
+
+int64_t trellis_tokens(const Trellis *w) { return w->token_room; }
 
 void trellis_free(Trellis *w) {
     void *owned[] = {w->tokens,   w->first_token, w->shift, w->listed, w->sum,  w->gamma, w->live,

@@ -15,6 +15,13 @@ typedef enum { SCALED, LOG, BEST } Semiring;
 #define FLOOR 1e-150
 #define DOUBT 1e-130
 
+/* With so few states, all joined, the loops' overhead would be most of the time: so each such size is compiled apart,
+ * as `few`, which is 0 for any other network. */
+enum { FEW = 5 };
+#define FOR_FEW(w, PASS) \
+    (w->few == 2 ? PASS(SCALED, 2) : w->few == 3 ? PASS(SCALED, 3) : w->few == 4 ? PASS(SCALED, 4) : \
+     w->few == 5 ? PASS(SCALED, 5) : PASS(SCALED, 0))
+
 typedef struct {
     int32_t state;
     union {
@@ -32,6 +39,7 @@ struct Trellis {
     double *shift;        /* by frame: the log of all that was divided out up to and including it */
     Posterior *listed;
     int64_t n_listed, token_room, frame_room, shift_room, listed_room;
+    int32_t few;
     bool doubts;
     /* Scratch by state. Invariant: between frames, `sum` holds the semiring's zero throughout. */
     double *sum, *gamma;
