@@ -19,7 +19,7 @@ bool check_cells(const Cell *cells, int32_t n, const Limits *limits, uint8_t *is
 typedef struct {
     int32_t n;
     const int32_t *units, *offsets, *roots;
-    const float *costs; /* pushed towards the roots */
+    const float *costs; /* paid on the way from the roots */
     const Arc *ends;
     int32_t gap;       /* the unit that stands between the words of a phrase */
     int32_t separator; /* the unit that must follow every word, or -1 */

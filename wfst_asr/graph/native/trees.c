@@ -2,6 +2,10 @@
 #include "graph/native/api.h"
 #include "graph/native/arcs.h"
 
+/* In a large vocabulary, a word's cost comes a few nats with each unit. A word in a small tree would pay all of it at
+ * once, and be pruned before it is heard; so it pays no faster than this. */
+static const float STEEPEST = 2.5f;
+
 /* Until the last step, the arc into a tree's state holds the least cost of any entry below it. */
 typedef struct {
     const Entries *entries;
@@ -40,8 +44,8 @@ static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t lab
 static void plant(Forest *forest, int32_t entry) {
     const Entries *entries = forest->entries;
     int32_t root = entries->roots[entry], end = entries->offsets[entry + 1], arc = -1;
-    float cost = entries->costs[entry];
-    for (int32_t i = entries->offsets[entry]; i <= end; i++) {
+    for (int32_t first = entries->offsets[entry], i = first; i <= end; i++) {
+        float most = STEEPEST * (float)(i - first + 1), cost = entries->costs[entry] < most ? entries->costs[entry] : most;
         bool ends_word = i == end || entries->units[i] == entries->gap;
         if (ends_word && entries->separator >= 0)
             arc = descend(forest, root, arc, entries->separator, cost);
@@ -49,7 +53,7 @@ static void plant(Forest *forest, int32_t entry) {
             arc = descend(forest, root, arc, ends_word ? EPSILON : entries->units[i], cost);
     }
     Arc last = entries->ends[entry];
-    last.cost += cost;
+    last.cost += entries->costs[entry];
     add_arc(forest, arc < 0 ? root : forest->arcs[arc].target, arc, last);
 }
 
