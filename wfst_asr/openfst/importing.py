@@ -14,7 +14,7 @@ from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.compile.defaults import default_options
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.graph import Graph
+from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import Packed
 from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_MARK, WORD, ArcList, make_arcs, pack
 from wfst_asr.graph.graph import MAX_WORDS
@@ -92,7 +92,7 @@ def import_fst(
         Packed(cells, int(start), np.empty((0, 1), np.int32)),
         Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)),
         WordTable.of(table),
-        default_options(_kind(gmm, loops, n_columns)).but(word_bonus=0.0),  # as Kaldi's decoders have none
+        _defaults(gmm, loops, n_columns),
         frame_shift=frame_shift or (loaded.frame_shift if loaded else None),
         model_id=_fingerprint(gmm),
     )
@@ -143,13 +143,13 @@ def _columns(fst: Fst, n_columns: int | None, place: str) -> Ints:
     return np.arange(EPSILON, highest, dtype=np.int32)
 
 
-def _kind(gmm: GmmModel | None, loops: Ints, n_columns: int) -> str:
-    """Tell which defaults suit the graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
-    if gmm:
-        return "gmm" if gmm.gmms else "hybrid"
-    if 4 * np.bincount(loops, minlength=1).max() <= len(loops):
-        return "hybrid"
-    return "characters" if n_columns <= _MOST_CHARACTERS else "pieces"
+def _defaults(gmm: GmmModel | None, loops: Ints, n_columns: int) -> Options:
+    """Choose by the kind of graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
+    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs need a wider beam than ours
+        return default_options("gmm").but(word_bonus=0.0, beam=200.0, max_active=7000)
+    if gmm or 4 * np.bincount(loops, minlength=1).max() <= len(loops):
+        return default_options("hybrid")
+    return default_options("characters" if n_columns <= _MOST_CHARACTERS else "pieces")
 
 
 def _arc_list(

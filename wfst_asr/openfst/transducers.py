@@ -58,7 +58,8 @@ def _repeat_rule(topology: Ctc) -> pynini.Fst:
 
 def from_transition_ids(graph: ArcList, model: TransitionModel) -> pynini.Fst:
     """Return an HMM graph in Kaldi's usual order: the transition out of a state, and then that state's self-loops."""
-    # Each arc gets a symbol: for its column as a self-loop, within a phone, or at the start of some phone.
+    # Each arc gets a symbol: for its column as a self-loop, within a phone, or at the start of some phone. An epsilon
+    # gets one too, so that it is taken on one side only of a phone's end.
     n_pdfs, arcs = model.n_pdfs, graph.arcs
     before_loop, elsewhere, looping, within = 1, 2, 3, 3 + n_pdfs
     starts = arcs["mark"] <= FIRST_UNIT
@@ -80,8 +81,8 @@ def from_transition_ids(graph: ArcList, model: TransitionModel) -> pynini.Fst:
     links: list[Links] = [
         (0, firsts, within + n_pdfs * model.phone[firsts] + model.pdf[firsts], firsts),
         (staying, stays, looping + model.pdf[stays], staying),
-        (moves, model.n_ids + 1, before_loop, moves),
-        (0, model.n_ids + 1, elsewhere, 0),
+        (moves, 0, before_loop, moves),
+        (0, 0, elsewhere, 0),
     ]
     for phone in model.topology.phones:
         own, last = moves[model.phone[moves] == phone], len(model.topology[phone]) - 1
@@ -89,12 +90,10 @@ def from_transition_ids(graph: ArcList, model: TransitionModel) -> pynini.Fst:
         before, after = (own[index] for index in np.nonzero(model.destination[own, None] == model.state[own]))
         links += [
             (before, after, within + model.pdf[after], after),
-            (inner, model.n_ids + 1, elsewhere, inner),
+            (inner, 0, elsewhere, inner),
             (own[model.destination[own] == last], 0, 0, 0),
         ]
-    fst = pynini.compose(_transducer(model.n_ids + 1, [0], *links), from_labels(graph, symbols))
-    # The graph's own epsilons kept a label, lest removing the transducer's copy each back-off state's arcs.
-    return fst.rmepsilon().relabel_pairs(ipairs=[(model.n_ids + 1, 0)])
+    return pynini.compose(_transducer(model.n_ids + 1, [0], *links), from_labels(graph, symbols))
 
 
 def _transducer(n_states: int, final_states: ArrayLike, *links: Links) -> pynini.Fst:
