@@ -42,8 +42,8 @@ def minimize(acceptor: pynini.Fst) -> pynini.Fst:
     start, finals, sources, arcs = Arcs.of(acceptor)
     if start < 0:
         return acceptor
-    endings, ending_of = np.unique(np.round(finals / _MERGING_DELTA), return_inverse=True)
-    _, weights = np.unique(np.round(arcs["weight"] / _MERGING_DELTA), return_inverse=True)
+    endings, ending_of = np.unique(np.round(finals / np.float64(_MERGING_DELTA)), return_inverse=True)
+    _, weights = np.unique(np.round(arcs["weight"] / np.float64(_MERGING_DELTA)), return_inverse=True)
     kinds, labels = np.unique(weights.astype(np.int64) << 32 | arcs["ilabel"], return_inverse=True)
     classes, *columns = (column.astype(np.int32) for column in (ending_of, sources, arcs["target"], labels))
     views = [pointer(ffi, column) for column in columns]

@@ -16,7 +16,7 @@ from wfst_asr.graph.options import Options
 from wfst_asr.graph.sounds import Sounds, Spelled, sounds_from_parts, sounds_parts
 from wfst_asr.graph.topology import Ctc, Hmm, Topology
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.lists import Entry
+from wfst_asr.io.lists import Entry, as_entries
 from wfst_asr.lexicon import WordTable, stored
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.symbols import UNKNOWN
@@ -138,8 +138,8 @@ class Graph:
             sounds=settings["sounds"] and sounds_from_parts(settings["sounds"], groups),
             calls=tuple(map(str, settings["calls"])),
             outputs=dict(settings["outputs"]),
-            given=tuple(Entry(*entry)._replace(source=path) for entry in settings["given"]),
-            added=tuple(Entry(*entry)._replace(source=path) for entry in settings["added"]),
+            given=_entries(settings["given"], path),
+            added=_entries(settings["added"], path),
             word_costs=stored.vector(costs, "costs", np.float32, len(words)) if costs else None,
             lm=Automaton.from_arrays(groups["lm"], path) if groups["lm"] else None,
             spelling=Automaton.from_arrays(groups["spelling"], path) if groups["spelling"] else None,
@@ -169,9 +169,23 @@ class Graph:
                 self.sounds.tokens.alphabet if isinstance(self.sounds, Spelled) else self.sounds.unit_names()
             )
             stored.check(n_labels == topology.n_labels, "topology")
+            stored.check(getattr(self.sounds, "separator", -1) in range(-1, n_labels), "sounds")
+        stored.check(type(start) is int and (self.frame_shift is None or 0 < self.frame_shift < np.inf), "settings")
+        stored.check(all(isinstance(text, str) for text in self.outputs.values()), "outputs")
+        stored.check(self.grammar or not self.spotting, "grammar")
+        if self.sounds and not self.grammar:
+            costs = self.word_costs
+            stored.check(OPEN in self.calls and costs is not None and -np.inf < costs.min() < np.inf, "word_costs")
         stored.check(not self.spelling or (self.is_ctc and isinstance(self.sounds, Spelled)), "spelling")
         if self.grammar:
             n_states, start, _, arcs = self.grammar
+            stored.check(type(n_states) is type(start) is int and (arcs["cost"] > -np.inf).all(), "grammar")
             stored.check((arcs["mark"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
             stored.check(0 <= start < n_states <= len(arcs) + 1 and (arcs["label"] < len(self.words)).all(), "grammar")
             stored.check(((arcs["target"].astype(np.uint32) < n_states) & (arcs["label"] >= CALL)).all(), "grammar")
+
+
+def _entries(rows: list[list[Any]], path: str) -> tuple[Entry, ...]:
+    as_entries([(text, weight) for text, weight, _, _ in rows], path)
+    stored.check(all(isinstance(detail, str | None) for row in rows for detail in row[2:]), "words")
+    return tuple(Entry(*row)._replace(source=path) for row in rows)

@@ -13,6 +13,8 @@ from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
 
 MAX_COLUMNS = 65_534
+MAX_LABELS = 1 << 21  # more than Unicode has letters
+MAX_COST = 1e30
 SILENT, IMPOSSIBLE = lib.SILENT, lib.IMPOSSIBLE
 HMM_STATE = np.dtype([(name, "f4" if name == "loop" else "i4") for name, _ in ffi.typeof("HmmState").fields])
 HMM_MOVE = np.dtype([("target", "i4"), ("cost", "f4")])
@@ -62,6 +64,9 @@ class Topology:
 
     def _check(self, arrays: stored.Arrays) -> None:
         stored.vector(arrays, "is_pause", np.uint8)
+        stored.check(all(type(getattr(self, f.name)) is int for f in fields(self) if f.type is int), "topology")
+        stored.check(abs(self.pause_cost) + abs(self.word_cost) < MAX_COST, "topology")
+        stored.check(0 <= self.n_labels <= MAX_LABELS, "topology")
         stored.check(0 < self.n_columns <= MAX_COLUMNS and 0 <= self.delay <= 1, "topology")
         stored.check(-1 <= self.separator < self.n_labels and -1 <= self.pause < self.n_labels, "topology")
 
@@ -138,3 +143,12 @@ class Hmm(Topology):
         ]
         stored.check(all(((low <= values) & (values < high)).all() for values, low, high in ranges), "states")
         stored.check(self.n_labels == len(self.is_pause), "is_pause")
+        stored.check((moves["cost"] > -np.inf).all() and (states["loop"] > -np.inf).all(), "moves")
+
+        # States of one unit are merged, so they must end their phone by the same moves.
+        _, firsts, units = np.unique(states["unit"], return_index=True, return_inverse=True)
+        counts, starts, alike = states["n_moves"], states["first_move"], firsts[units]
+        stored.check((counts == counts[alike]).all() and counts.sum() == len(moves), "moves")
+        stored.check((starts == counts.cumsum() - counts).all(), "moves")
+        ends = moves["target"] < 0
+        stored.check((ends == ends[np.arange(len(moves)) + (starts[alike] - starts).repeat(counts)]).all(), "moves")

@@ -36,7 +36,7 @@ def read_ark(stream: Any, name: str) -> Iterator[Utterance]:
             layout, data = _begin_entry(reader)
             if not plain:
                 load = partial(_decode, layout, data + reader.raw(layout.size - len(data)), place)
-            elif (end := stream.seek(layout.size - len(data), os.SEEK_CUR)) > length:
+            elif layout.size > length or (end := stream.seek(layout.size - len(data), os.SEEK_CUR)) > length:
                 raise reader.truncated()
             else:
                 load = partial(_load, path, end - layout.size - (layout.kind == TEXT), layout, place)

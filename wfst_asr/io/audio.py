@@ -28,7 +28,10 @@ RAW_SUFFIXES = frozenset({".raw", ".pcm"})
 FULL_SCALE = 32768
 
 _BLOCK = 1 << 16
-_WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.M)
+_SIZES = re.compile(r"^ *(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)\)", re.M)
+_SPHERE_LENGTH = re.compile(rb"^sample_count -i (\d{1,18})$", re.M)
+_SPHERE_HEADER = 1024
+_UNKNOWN_SIZE = 0x7F000000  # what was written to a pipe claims no size, or one at least as large
 _MAGIC = re.compile(rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|\xff[\xe0-\xfb]|NIST_1A|FORM....AIF", re.S)
 
 
@@ -66,9 +69,8 @@ class Audio:
         place = place or ("audio" if isinstance(file, bytes) else str(file))
         with _sound(file, place) as sound:
             rate, length, channels = sound.samplerate, sound.frames, sound.channels
-            # libsndfile reads a cut WAV file without complaint. One from a pipe claims no size, or a huge one.
-            if (sizes := _WAV_SIZES.search(sound.extra_info)) and int(sizes[2]) < int(sizes[1]) < 0x7FFF0000:
-                warn(f"{place}: the file is cut short, after {length / rate:.2f} s; copy it again to have the rest")
+            if _is_cut(sound, file):
+                _warn_of_cut(place, length / rate)
         if end is not None and (start >= length / rate or end > length / rate + MAX_OVERSHOOT):
             raise FormatError(f"{place}: the recording ends at {length / rate:.2f} s, before {end} s; mend the segment")
         if channel is not None and channel >= channels:
@@ -162,6 +164,20 @@ def _sound(file: Any, place: str) -> Iterator[Any]:
         raise FormatError(f"{place}: cannot read {error.filename} ({error.strerror}); check the path") from error
 
 
+def _is_cut(sound: Any, file: Any) -> bool:
+    """libsndfile reads a file that lacks its end without complaint, and at most notes it in its log."""
+    if sound.format == "NIST":
+        with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:
+            claimed = _SPHERE_LENGTH.search(stream.read(_SPHERE_HEADER))
+        return bool(claimed and sound.frames < int(claimed[1]))
+    sizes = _SIZES.search(log := sound.extra_info)
+    return "File ended unexpectedly" in log or bool(sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE)
+
+
+def _warn_of_cut(place: str, seconds: float) -> None:
+    warn(f"{place}: the file is cut short, after {seconds:.2f} s; copy it again to have the rest")
+
+
 def _decode(file: Any, place: str, first: int, last: int, channel: int | None) -> Iterator[Samples]:
     with _sound(file, place) as sound:
         if first:
@@ -170,6 +186,8 @@ def _decode(file: Any, place: str, first: int, last: int, channel: int | None) -
         while first < last and len(block := sound.read(min(_BLOCK, last - first), "float32", always_2d=True)):
             first += len(block)
             yield _mono(block if channel is None else block[:, channel], place)
+        if sound.format == "FLAC" and first < last < _UNKNOWN_SIZE:  # it was cut between two frames
+            _warn_of_cut(place, first / sound.samplerate)
 
 
 def _raw(path: str) -> Iterator[Samples]:

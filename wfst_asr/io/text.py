@@ -1,6 +1,7 @@
 """Turns users' text files into lines, the same way for every reader."""
 
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -10,29 +11,59 @@ from wfst_asr.io.files import StrPath, reading
 
 MAX_LINE_LENGTH = 1 << 24
 
+_BLOCK_LENGTH = 1 << 16
 _FIELD = re.compile(r"[^ \t]+")
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def read_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
-    """Yield each line's number, from 1, and its text: accents composed, no byte-order mark and no line end."""
+    """Yield each line's number, from 1, and its text, with no line end. From a pipe, each comes as it arrives."""
+    number = 1
+    for block in read_whole_lines(path, encoding, _BLOCK_LENGTH if os.path.isfile(path) else 0):
+        lines = block[:-1].split("\n")
+        yield from enumerate(lines, number)
+        number += len(lines)
+
+
+def read_whole_lines(path: StrPath, encoding: str, length: int) -> Iterator[str]:
+    """Yield whole lines, `length` characters or more at a time: accents composed, no byte-order mark, ends in LF.
+
+    The lines before one that is refused are yielded first.
+    """
     with reading(path) as stream:
-        text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        text, number = io.TextIOWrapper(stream, encoding, errors="surrogateescape"), 1
         try:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
-                if _NOT_TEXT.search(line):
+            while block := text.read(length) + text.readline(MAX_LINE_LENGTH):
+                block = block if block.endswith("\n") else block + "\n"
+                flaw = _find_flaw(block)
+                end = block.rfind("\n", 0, flaw if flaw >= 0 else -1) + 1  # only the last line can be too long
+                sound = flaw < 0 and len(block) - end <= MAX_LINE_LENGTH
+                if lines := block if sound else block[:end]:
+                    if "\ufeff" in lines:
+                        lines = lines.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                    yield compose(lines)
+                    number += lines.count("\n")
+                if flaw >= 0:
                     raise not_text(f"{path}:{number}", encoding)
-                if len(line) == MAX_LINE_LENGTH:
+                if not sound:
                     raise FormatError(f"{path}:{number}: a line has {MAX_LINE_LENGTH:,} characters or more; split it")
-                yield number, compose(line.rstrip("\n").removeprefix("\ufeff"))
         except UnicodeError as error:
             raise not_text(str(path), encoding) from error
         finally:
             text.detach()
 
 
+def _find_flaw(text: str) -> int:
+    """Return where the first NUL or undecodable byte is, or -1."""
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError as error:
+        return (text[: error.start] + "\0").find("\0")
+    return text.find("\0")
+
+
 def read_text(path: StrPath, encoding: str = "utf-8") -> str:
-    return "".join(f"{line}\n" for _, line in read_lines(path, encoding))
+    return "".join(read_whole_lines(path, encoding, _BLOCK_LENGTH))
 
 
 def fields(line: str) -> list[str]:

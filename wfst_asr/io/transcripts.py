@@ -33,7 +33,12 @@ def by_id(rows: Iterable[tuple[int, str, T]], path: StrPath) -> dict[str, T]:
 
 def parse_json(text: str, place: str) -> Any:
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        if "\\u" in text:  # half of a surrogate pair is no character, and could not be printed
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
+    except UnicodeError as error:
+        raise FormatError(f"{place}: a \\u escape is only half of a character; write the file again") from error
     except (ValueError, RecursionError) as error:
         cause = error.msg if isinstance(error, json.JSONDecodeError) else "too deep or too long"
         raise FormatError(f"{place}: this is not whole JSON ({cause}); write one whole value on the line") from error
@@ -54,12 +59,20 @@ def is_record(line: str) -> bool:
 
 
 def _transcripts(path: StrPath, encoding: str) -> Iterator[tuple[int, str, list[str]]]:
+    firsts: dict[bool, int] = {}  # the first line of JSON, and the first of plain text
     for number, line in read_lines(path, encoding):
-        if is_record(line):
+        if not (row := fields(line)):
+            continue
+        firsts.setdefault(is_json := is_record(line), number)
+        if is_json:
             key, text = parse_record(line, f"{path}:{number}", "text", str)
-            yield number, key, fields(compose(text))
-        elif row := fields(line):
+            yield number, key, fields(compose(text).replace("\r", " ").replace("\n", " "))
+        elif row[0] == "[" or row[0].startswith("[{"):
+            raise FormatError(f"{path}:{number}: this is a JSON array; write each object on a line of its own")
+        else:
             yield number, row[0], row[1:]
+        if len(firsts) > 1:
+            raise FormatError(f"{path}:{firsts[False]}: this is not JSON, as line {firsts[True]} is; remove it")
 
 
 def _speakers(path: StrPath, encoding: str) -> Iterator[tuple[int, str, str]]:

@@ -49,6 +49,8 @@ def parse_lines(lines: Iterable[tuple[int, str]], source: str, encoding: str = "
         raise FormatError(
             f"{source}:{rows[0].line}: columns are split by commas or semicolons; put a tab after each word"
         )
+    if rows and all(row.word[0] == row.word[-1] == '"' and "".join(row.rest).endswith('"') for row in rows):
+        raise FormatError(f"{source}:{rows[0].line}: every column is in quotes; save the file without them")
     is_htk = any(row.output is not None for row in rows)
     whole_numbers = _has_whole_numbers(rows)
     entries = []

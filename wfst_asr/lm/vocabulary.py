@@ -1,14 +1,12 @@
 """Feeds text files to the C in blocks, and numbers the words that it finds."""
 
-import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.errors import FormatError
-from wfst_asr.io.files import StrPath, reading
-from wfst_asr.io.text import MAX_LINE_LENGTH, compose, not_text
+from wfst_asr.io.files import StrPath
+from wfst_asr.io.text import read_whole_lines
 from wfst_asr.lm._native import ffi, lib
 from wfst_asr.lm.arrays import Ids, c
 
@@ -19,7 +17,7 @@ _PADDING = 8  # the C loads eight bytes at a time
 
 
 class Block(NamedTuple):
-    """Whole lines of UTF-8, cleaned as `io.text.read_lines` cleans them."""
+    """Whole lines of UTF-8."""
 
     text: bytes  # padded
     size: int
@@ -37,32 +35,10 @@ class Block(NamedTuple):
 
 
 def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[Block]:
-    with reading(path) as stream:
-        text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-        line = 1
-        try:
-            while lines := text.read(BLOCK_LENGTH):
-                rest = text.readline(MAX_LINE_LENGTH)
-                if len(rest) == MAX_LINE_LENGTH:
-                    line += lines.count("\n")
-                    raise FormatError(f"{path}:{line}: a line has {MAX_LINE_LENGTH:,} characters or more; split it")
-                lines += rest if rest.endswith("\n") else rest + "\n"
-                if "\ufeff" in lines:
-                    lines = lines.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                lines = compose(lines)
-                try:
-                    block, flaw = Block.of(lines, line), lines.find("\0")
-                except UnicodeEncodeError as error:
-                    flaw = error.start
-                if flaw >= 0:
-                    line += lines.count("\n", 0, flaw)
-                    raise not_text(f"{path}:{line}", encoding)
-                yield block
-                line += block.n_lines
-        except UnicodeError as error:
-            raise not_text(str(path), encoding) from error
-        finally:
-            text.detach()
+    line = 1
+    for lines in read_whole_lines(path, encoding, BLOCK_LENGTH):
+        yield (block := Block.of(lines, line))
+        line += block.n_lines
 
 
 class Vocabulary:
