@@ -130,8 +130,9 @@ class Result:
                 entry["phones"] = [phone._asdict() for phone in word.phones]
         fields = {name: getattr(self, name) for name in _FIELDS}
         fields["words"] = words
-        if self.mismatch == math.inf:
-            fields["mismatch"] = None
+        for name in ("cost", "mismatch"):
+            if fields[name] == math.inf:
+                fields[name] = None
         if self.matches:
             fields["matches"] = [match._asdict() for match in self.matches]
         if nbest:
