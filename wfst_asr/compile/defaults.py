@@ -5,7 +5,9 @@ from wfst_asr.graph import Options
 NGRAM_DEFAULTS = {
     "characters": Options(beam=8, lm_weight=0.5, unknown_cost=5),
     "pieces": Options(beam=8, lm_weight=0.15, unknown_cost=5),
-    "gmm": Options(beam=156, look_ahead=4, lm_weight=14, word_bonus=-6, lattice_beam=112, max_active=4000),
+    "gmm": Options(
+        beam=170, max_active=2500, word_share=0.6, look_ahead=4, lm_weight=14, word_bonus=-6, lattice_beam=112
+    ),
     "hybrid": Options(beam=15, max_active=7000),
 }
 # Speaker-adapted GMMs give sharper scores.

@@ -28,7 +28,7 @@ class Strength(NamedTuple):
     ceiling: float
 
 
-CTC, HMM = Strength(2.2, 6.0), Strength(0.4, 7.0)
+CTC, HMM = Strength(2.2, 6.0), Strength(0.5, 7.0)
 USUAL_ENTRIES = 100  # in a longer list each entry is less likely, and the ceiling rises to match
 LEAST_SCALE = 0.5  # nats for each unit of bonus: the LM weight, but a sure model needs no less of a push
 SUPPRESSION = 2.0  # beams for each unit of negative weight, which no clear speech makes up for

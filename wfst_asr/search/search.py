@@ -48,7 +48,10 @@ class Network:
         graph, options = self.graph, self.options
         spelled = WILDCARD if graph.grammar else None if options.closed_vocabulary else OPEN
         return {
-            **{name: getattr(options, name) for name in ("label_share", "lm_weight", "word_bonus", "blank_penalty")},
+            **{
+                name: getattr(options, name)
+                for name in ("label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
+            },
             "look_ahead": 0 if graph.is_ctc else int(options.look_ahead),
             "beam": min(options.beam, WIDEST_BEAM),
             "lattice_beam": min(options.lattice_beam, options.beam, WIDEST_BEAM),

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     float beam, lattice_beam;
     float label_share; /* CTC only: a column is tried if it is within this share of the beam from its frame's best */
+    float word_share;  /* HMM only: a word may end within this share of the beam */
     int32_t max_active;
     int32_t look_ahead; /* HMM only: the frames to come that pruning takes into account */
     float lm_weight, word_bonus, blank_penalty;

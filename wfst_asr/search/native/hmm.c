@@ -35,22 +35,30 @@ INLINE void expand(Search *search, const Token *from, Frame frame) {
     }
 }
 
+/* Arcs that use no frame end words and start the next, which is costly and seldom repays a token that is far behind. */
+static void end_words(Search *search) {
+    const float cutoff = search->cutoff;
+    const int32_t n = search->next.n;
+    search->cutoff -= (1 - search->options.word_share) * search->beam;
+    for (int32_t i = 0; search->network.lm && i < n; i++) {
+        const Token *token = search->next.at + i;
+        const Arc *arc = arcs_of(token->state) + token->state->emitting;
+        if (token->cost < search->cutoff && token->state->epsilons && arc->label == WORD)
+            foresee_word(search, token->lm, arc->mark);
+    }
+    for (int32_t i = 0; i < n; i++) {
+        Token token = search->next.at[i];
+        if (token.cost < search->cutoff && token.state->epsilons)
+            follow_epsilons(search, &token, NULL);
+    }
+    if (cutoff < INFINITY) /* otherwise those arcs have only now given it a value */
+        search->cutoff = cutoff;
+}
+
 void hmm_step(Search *search) {
     const Frame frame = unqueue_frame(search);
     for (const Token *token = search->current.at, *end = token + search->current.n; token < end; token++)
         if (token->cost < search->limit)
             expand(search, token, frame);
-
-    const int32_t n = search->next.n;
-    for (int32_t i = 0; search->network.lm && i < n; i++) {
-        const Token *token = search->next.at + i;
-        const Arc *arc = arcs_of(token->state) + token->state->emitting;
-        if (token->state->epsilons && arc->label == WORD)
-            foresee_word(search, token->lm, arc->mark);
-    }
-    for (int32_t i = 0; i < n; i++) {
-        Token token = search->next.at[i];
-        if (token.state->epsilons && token.cost < search->cutoff)
-            follow_epsilons(search, &token, NULL);
-    }
+    end_words(search);
 }
