@@ -155,13 +155,17 @@ def kaldi(graph):
 
 
 @main.command()
-def memory():
-    """Train all stages on an4, and on ten copies of it as other speakers."""
+@click.option("--utterances", default=200)
+def memory(utterances):
+    """Train all stages on the first utterances of an4, and on ten copies of them as other speakers."""
     source = DATA / "an4" / "train"
     texts = read_transcripts(source / "text")
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
-            folder, rows = Path(scratch), [(n, each) for n in range(copies) for each in read_inputs([source])]
+            folder, rows = (
+                Path(scratch),
+                [(n, each) for n in range(copies) for each in islice(read_inputs([source]), utterances)],
+            )
             with writing_archive(str(folder / "feats.ark")) as write:
                 for n, each in rows:
                     write(f"{n}{each.id}", each.load())

@@ -23,7 +23,7 @@ BEAMS = (100.0, 400.0)  # in nats; the second is for utterances whose end the fi
 RUN = np.dtype([("context", "i2", 3), ("state", "i1"), ("next", "i1"), ("start", "i4"), ("length", "i4")])
 
 _MISFIT_RATIO = 2.4
-_MISFIT_MARGIN = 2.0  # nats a frame
+_MISFIT_MARGIN = 3.0  # nats a frame
 _LEAST_TRANSITION = 0.01
 _PRIOR_TRANSITIONS = 5.0
 

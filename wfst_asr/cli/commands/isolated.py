@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wfst_asr.cli import inputs as cli_inputs
-from wfst_asr.cli.options import encoding
+from wfst_asr.cli.options import encoding, sparing_inputs
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import check_folder
 
@@ -34,6 +34,7 @@ def command() -> None:
 @click.option("--criterion", type=click.Choice(["mmi", "mce"]), help="Then train the words against one another.")
 @click.option("--iterations", type=_COUNT, default=10, show_default=True, help="Steps of --criterion.")
 @encoding
+@sparing_inputs()
 def train(
     clips: tuple[str, ...],
     output: str,

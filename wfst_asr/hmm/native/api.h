@@ -42,5 +42,7 @@ const Posterior *trellis_posteriors(const Trellis *trellis, int64_t *n);
 
 /* Each writes one log-likelihood a sequence, -inf if it has no path, and returns 0, or -1 if memory ran out. */
 int trellis_forward(Trellis *trellis, const Scores *scores, const Batch *batch, double *totals, double *log_alpha);
-int trellis_viterbi(Trellis *trellis, const Scores *scores, const Batch *batch, double beam, double *totals, int32_t *path);
-int trellis_forward_backward(Trellis *trellis, const Scores *scores, const Batch *batch, double beam, double *totals, const Wanted *wanted);
+int trellis_viterbi(Trellis *trellis, const Scores *scores, const Batch *batch, double beam, double *totals,
+                    int32_t *path);
+int trellis_forward_backward(Trellis *trellis, const Scores *scores, const Batch *batch, double beam, double *totals,
+                             const Wanted *wanted);

@@ -55,7 +55,8 @@ SPECIALISED bool deliver(Trellis *w, const Token *tokens, int32_t n, int64_t fra
 }
 
 /* Go back over the trellis. Return the posterior mass of doubtful tokens, or NaN if memory ran out. */
-SPECIALISED double retreat(Semiring k, int32_t few, Trellis *w, int64_t first, int64_t length, double total, const Wanted *wanted) {
+SPECIALISED double retreat(Semiring k, int32_t few, Trellis *w, int64_t first, int64_t length, double total,
+                           const Wanted *wanted) {
     const double log_ending = total - w->shift[length - 1], ending = k == SCALED ? exp(log_ending) : log_ending;
     const Token *later = NULL;
     int32_t n_later = 0;
@@ -82,13 +83,15 @@ SPECIALISED double retreat(Semiring k, int32_t few, Trellis *w, int64_t first, i
     return doubtful;
 }
 
-int trellis_forward_backward(Trellis *w, const Scores *scores, const Batch *batch, double beam, double *totals, const Wanted *wanted) {
+int trellis_forward_backward(Trellis *w, const Scores *scores, const Batch *batch, double beam, double *totals,
+                             const Wanted *wanted) {
     const bool any_wanted = wanted->posteriors || wanted->arc_counts || wanted->least_weight > 0;
     w->n_listed = 0;
     for (int64_t i = 0; i < batch->n_sequences; i++) {
         const int64_t first = batch->frames[i], length = batch->frames[i + 1] - first;
         double total = trellis_advance(SCALED, w, scores, batch, i, beam), outcome = 0;
-        const bool exact = !isfinite(total) || !w->doubts || retreat(SCALED, 0, w, first, length, total, &(Wanted){0}) < TOLERANCE;
+        const bool exact =
+            !isfinite(total) || !w->doubts || retreat(SCALED, 0, w, first, length, total, &(Wanted){0}) < TOLERANCE;
         if (!exact)
             total = trellis_advance(LOG, w, scores, batch, i, beam);
 #define RETREAT(k, few) retreat(k, few, w, first, length, total, wanted)

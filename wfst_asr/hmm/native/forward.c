@@ -90,8 +90,9 @@ SPECIALISED double rescaling(double x, double *shift) {
     return number.value;
 }
 
-/* Score the live states and turn them into tokens, keeping those within the beam. Return how many, and add to `shift`. */
-SPECIALISED int32_t step(Semiring k, Trellis *w, const Scores *scores, int64_t frame, int32_t n_live, double cut, Token *tokens, double *shift) {
+/* Score the live states, and make tokens of those within the beam. Return how many, and add to `shift`. */
+SPECIALISED int32_t step(Semiring k, Trellis *w, const Scores *scores, int64_t frame, int32_t n_live, double cut,
+                         Token *tokens, double *shift) {
     *shift += score_states(k, w, scores, frame, n_live);
     double best = zero(k);
     for (int32_t i = 0; i < n_live; i++) {
@@ -117,7 +118,8 @@ SPECIALISED int32_t step(Semiring k, Trellis *w, const Scores *scores, int64_t f
     return n;
 }
 
-SPECIALISED double run(Semiring k, int32_t few, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence, double beam) {
+SPECIALISED double run(Semiring k, int32_t few, Trellis *w, const Scores *scores, const Batch *batch,
+                       int64_t sequence, double beam) {
     const int64_t first = batch->frames[sequence], length = batch->frames[sequence + 1] - first;
     const int32_t low = batch->states ? batch->states[sequence] : 0;
     const int32_t high = batch->states ? batch->states[sequence + 1] : w->net.n_states;
@@ -155,7 +157,8 @@ SPECIALISED double run(Semiring k, int32_t few, Trellis *w, const Scores *scores
     return total == zero(k) ? -INFINITY : shift + (k == SCALED ? log(total) : total);
 }
 
-double trellis_advance(Semiring k, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence, double beam) {
+double trellis_advance(Semiring k, Trellis *w, const Scores *scores, const Batch *batch, int64_t sequence,
+                       double beam) {
 #define RUN(k, few) run(k, few, w, scores, batch, sequence, beam)
     return k == LOG ? RUN(LOG, 0) : k == BEST ? RUN(BEST, 0) : FOR_FEW(w, RUN);
 }

@@ -11,7 +11,7 @@
 typedef enum { SCALED, LOG, BEST } Semiring;
 
 /* A scaled probability is never let below FLOOR, so no path is lost to underflow, but some are overrated. Values under
- * DOUBT may owe something to the floor. If the paths through them prove to matter, the sequence is done again in LOG. */
+ * DOUBT may owe something to the floor. If the paths through them prove to matter, the sequence is redone in LOG. */
 #define FLOOR 1e-150
 #define DOUBT 1e-130
 
