@@ -27,7 +27,7 @@ from wfst_asr.lattice.kaldi import lattice_text, writing_lattices
 
 NAME, MODEL = "librispeech-hmm", HMM / "model"
 BINS = 10
-KALDI_BEAMS = [(10, 8), (11, 8)]
+KALDI_BEAMS = [(10, 8)]
 
 
 def kaldi(*command: Any) -> subprocess.CompletedProcess:
@@ -143,9 +143,9 @@ def oracle_rate(lattices: Path, words: Path, references: dict[str, list[str]]) -
 
 
 def oracle(part: str) -> None:
-    """Both sides' seconds run from features to a written archive, without loading the graph."""
+    """Both sides' processor seconds run from features to a written archive, without loading the graph."""
     speech, lattices, words = Speech.load(NAME, part), WORK / "ours.lat", WORK / "ours.lat.words.txt"
-    for options in ({}, {"beam": 165, "lattice_beam": 140}):
+    for options in ({}, {"beam": 180, "lattice_beam": 165, "max_active": 7000, "word_share": 1}):
         decoder = Decoder(books_graph(NAME), model=MODEL, **options)
 
         def work(decoder: Decoder = decoder) -> dict[str, Result]:
@@ -162,10 +162,17 @@ def oracle(part: str) -> None:
         rate = oracle_rate(lattices, words, speech.references)
         report(decoder="wfst-asr", **options, oracle_wer=rate, seconds=seconds, kaldi_agrees=f"{agreed}/{len(results)}")
     graph, lattices = kaldi_graph(NAME), WORK / "kaldi.lat"
+
+    def generate(features: str, *options: str) -> float:
+        files = MODEL / "final.mdl", graph / "HCLG.fst", features, f"ark:{lattices}"
+        before = os.times()
+        subprocess.run(["gmm-latgen-faster", *options, *files], capture_output=True)  # with no features, it fails
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    loading = generate("ark:/dev/null")
     for beam, lattice_beam in KALDI_BEAMS:
         options = f"--beam={beam}", f"--lattice-beam={lattice_beam}", "--max-active=7000", "--acoustic-scale=0.0667"
-        files = MODEL / "final.mdl", graph / "HCLG.fst", kaldi_features(part), f"ark:{lattices}"
-        seconds = float(re.findall(r"Time taken ([\d.]+)s", kaldi("gmm-latgen-faster", *options, *files).stderr)[-1])
+        seconds = generate(kaldi_features(part), *options, "--allow-partial") - loading
         rate = oracle_rate(lattices, graph / "words.txt", speech.references)
         report(decoder="kaldi", beam=beam, lattice_beam=lattice_beam, oracle_wer=rate, seconds=seconds)
 
