@@ -186,6 +186,6 @@ class Graph:
 
 
 def _entries(rows: list[list[Any]], path: str) -> tuple[Entry, ...]:
-    as_entries([(text, weight) for text, weight, _, _ in rows], path)
+    entries = as_entries([(text, weight) for text, weight, _, _ in rows], path)
     stored.check(all(isinstance(detail, str | None) for row in rows for detail in row[2:]), "words")
-    return tuple(Entry(*row)._replace(source=path) for row in rows)
+    return tuple(entry._replace(sounds=row[2], like=row[3]) for entry, row in zip(entries, rows, strict=True))

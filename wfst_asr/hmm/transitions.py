@@ -43,6 +43,8 @@ class TransitionModel:
         self.log_prob = np.asarray(np.log([1, *probabilities]) if log_probs is None else log_probs, np.float32)
         if self.log_prob.shape != self.pdf.shape or not np.isfinite(self.log_prob).all():
             raise FormatError(f"the model needs {len(self.pdf)} finite transition log-probabilities; write it again")
+        if self.log_prob.max() > 0.01:  # more than rounding
+            raise FormatError("a transition has a probability above 1; write the model again")
         self.n_ids = len(self.pdf) - 1
         self.n_pdfs = int(self.tuples[:, 2:].max()) + 1
 

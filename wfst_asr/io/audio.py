@@ -156,6 +156,8 @@ def _sound(file: Any, place: str) -> Iterator[Any]:
             open(file, "rb").close()  # libsndfile would say only "System error"
             file = os.fspath(file) if sys.platform == "win32" else os.fsencode(file)
         with soundfile.SoundFile(file) as sound:
+            if sound.format == "RAW":  # libsndfile takes any bytes named .au for 8 kHz µ-law
+                raise FormatError(f"{place}: the audio has no header; convert it to WAV, or copy it again")
             yield sound
     except soundfile.LibsndfileError as error:
         cause = error.error_string.rstrip(".")

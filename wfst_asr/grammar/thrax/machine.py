@@ -25,7 +25,7 @@ class Machine(NamedTuple):
         """Take over an FST from elsewhere, with its symbol tables."""
         if fst.arc_type() != "standard":
             raise Misuse(f"the FST has {fst.arc_type()} arcs; convert it to standard (tropical) arcs")
-        if not fst.verify():
+        if fst.start() < pynini.NO_STATE_ID or not fst.verify():  # verify() would follow such a start
             raise Misuse("the FST is damaged; make it again")
         inputs, outputs = (table and table.copy() for table in (fst.input_symbols(), fst.output_symbols()))
         if outputs is None and has(fst, pynini.ACCEPTOR):
