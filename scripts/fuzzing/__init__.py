@@ -1,0 +1,11 @@
+"""What `scripts/fuzz` damages, how, and what it then expects."""
+
+from pathlib import Path
+
+from fuzzing import graphs, readers
+from fuzzing.runner import Target
+
+
+def targets(folder: Path) -> list[Target]:
+    """Write a small sound sample of each format into `folder`."""
+    return [*readers.targets(folder), *graphs.targets(folder)]
