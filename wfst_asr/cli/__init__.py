@@ -21,7 +21,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in self.list_commands(ctx):
             return None
-        return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").command
+        command = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").command
+        for each in (command, *getattr(command, "commands", {}).values()):
+            each.short_help = each.get_short_help_str(limit=200)  # the whole first sentence
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings(action="always", category=InputWarning):

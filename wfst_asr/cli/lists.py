@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 _PARAMETERS = (
-    click.option("--bias", metavar="FILE", help="Phrases to favour: one list, or one for each utterance."),
-    click.option("--words", metavar="FILE", help="New words."),
+    click.option("--bias", metavar="FILE", help="Phrases to favour, one a line; or a list for each utterance."),
+    click.option("--words", metavar="FILE", help="New words: one a line, and after a tab how it sounds."),
     click.option("--slot", multiple=True, metavar="NAME=FILE", help="The entries of the slot $NAME; may be repeated."),
 )
 

@@ -1,14 +1,15 @@
 """From tokens or a model, a lexicon, and an n-gram or a grammar to a graph."""
 
 import logging
-import math
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
 from wfst_asr.compile.defaults import FEW_WORDS, default_options
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
+from wfst_asr.graph.frame_shift import check_frame_shift
 from wfst_asr.graph.sounds import Spoken, by_word
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import word_entries
@@ -16,6 +17,12 @@ from wfst_asr.io.lists import word_entries
 if TYPE_CHECKING:
     from wfst_asr.acoustic.model import ModelLike
     from wfst_asr.lm.ngram import NGram
+
+# Any text can train an n-gram, so these would compile, to nonsense.
+_NOT_PROSE = dict.fromkeys((".grm", ".far", ".gram", ".jsgf", ".grxml", ".fsg"), "grammar") | {
+    ".dic": "lexicon",
+    ".dict": "lexicon",
+}
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +53,9 @@ def compile_graph(
         raise FormatError("a graph needs either an n-gram or a grammar; give one of --lm and --grammar")
     if grammar is None and (rule or invert or spot):
         raise FormatError("--rule, --invert and --spot are for grammars; leave them out with --lm")
-    if frame_shift is not None and not 0 < frame_shift < math.inf:
-        raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
-    entries = word_entries(words, encoding)
+    _check_source(lm, grammar)
+    check_frame_shift(frame_shift)
+    entries = word_entries(Path(words) if isinstance(words, str) else words, encoding)
     acoustics = read_acoustics(
         tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
     )
@@ -79,6 +86,16 @@ def compile_graph(
         # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
         added=tuple(entry for entry in entries if lm is not None and entry.text not in parts["words"]),
     )
+
+
+def _check_source(lm: Any, grammar: Any) -> None:
+    for name, source in (("lm", lm), ("grammar", grammar)):
+        if isinstance(source, list | tuple | set) or (isinstance(source, str) and "\n" in source):
+            raise FormatError(f"{name} takes a file, not the sentences themselves; write them to one, a line each")
+    if isinstance(lm, str | os.PathLike) and (kind := _NOT_PROSE.get(Path(lm).suffix.lower())):
+        raise FormatError(f"{lm}: by its name this is a {kind}, not an n-gram or sentences; give it with --{kind}")
+    if isinstance(grammar, str | os.PathLike) and os.fspath(grammar).removesuffix(".gz").endswith((".arpa", ".lm")):
+        raise FormatError(f"{grammar}: by its name this is an n-gram, not a grammar; give it with --lm")
 
 
 def _outputs(lexicon: Any) -> dict[str, str]:

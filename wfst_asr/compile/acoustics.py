@@ -3,13 +3,8 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wfst_asr.acoustic.fingerprint import fingerprint
-from wfst_asr.acoustic.gmm_model import GmmModel
-from wfst_asr.acoustic.hub import token_architecture
-from wfst_asr.acoustic.model import ModelLike, load_model
-from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.compile.ctc import lexicon_topology, spelling_topology
 from wfst_asr.compile.hmm import described_model, hmm_topology
 from wfst_asr.errors import FormatError
@@ -19,6 +14,9 @@ from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
 from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.tokens import byte_tokens
+
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.model import ModelLike
 
 TokensLike = StrPath | Tokens | Mapping[str, int] | Iterable[str]
 LexiconLike = StrPath | Lexicon | Mapping[str, Any]
@@ -39,7 +37,7 @@ class Acoustics(NamedTuple):
 
 def read_acoustics(
     tokens: TokensLike | None,
-    model: ModelLike | None,
+    model: "ModelLike | None",
     lexicon: LexiconLike | None,
     topology: str | None,
     silence: str | None,
@@ -53,6 +51,13 @@ def read_acoustics(
         if topology in (None, "ctc"):
             return _ctc(read_tokens(tokens, encoding, **token_options), lexicon, silence, encoding)
         return _described(read_tokens(tokens, encoding), str(topology), lexicon, silence, encoding)
+
+    # Graphs of tokens start sooner without these.
+    from wfst_asr.acoustic.fingerprint import fingerprint
+    from wfst_asr.acoustic.gmm_model import GmmModel
+    from wfst_asr.acoustic.hub import token_architecture
+    from wfst_asr.acoustic.model import load_model
+    from wfst_asr.acoustic.neural import CtcModel
 
     if token_architecture(model):  # fusion spells any graph anew for such a model, so its own tokens do not matter
         if lexicon is not None or topology is not None:

@@ -1,6 +1,7 @@
 """The decoder that users call."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wfst_asr.custom import Custom
@@ -9,6 +10,7 @@ from wfst_asr.decoder.stream import Stream
 from wfst_asr.decoder.transcriber import Transcriber
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph
+from wfst_asr.graph.frame_shift import check_frame_shift
 from wfst_asr.io.files import StrPath
 from wfst_asr.result import Result, Seconds
 from wfst_asr.search.search import Network, Search
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from wfst_asr.acoustic.base import AcousticModel
     from wfst_asr.acoustic.model import ModelLike
     from wfst_asr.acoustic.pipeline import Speaker
+    from wfst_asr.io.utterance import Utterance
 
 
 class Decoder:
@@ -39,6 +42,8 @@ class Decoder:
     ) -> None:
         self.graph = graph if isinstance(graph, Graph) else Graph.load(graph)
         defaults = self.graph.defaults
+        for name in options.keys() - vars(defaults).keys():
+            raise TypeError(f"Decoder has no option {name!r}; it has {', '.join(vars(defaults))}")
         if options.get("closed_vocabulary") and self.graph.spelling and not self.graph.grammar:
             defaults = defaults.for_closed_vocabulary()
         self.options = defaults.but(**options)
@@ -47,8 +52,7 @@ class Decoder:
             from wfst_asr.decoder.models import matching_model
 
             self.model = matching_model(self.graph, model)
-        if frame_shift is not None and not 0 < frame_shift < float("inf"):
-            raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
+        check_frame_shift(frame_shift)
         self.frame_shift = frame_shift or self.graph.frame_shift or (self.model.frame_shift if self.model else None)
         self._network = Network(self.graph, self.options)
         self._transcriber = Transcriber(self._network, self.frame_shift)
@@ -85,6 +89,18 @@ class Decoder:
             sources = [source[:size] for source, size in zip(sources, sizes, strict=True)]
         return [self._decode(source, custom, None) for source in sources]
 
+    def decode_all(
+        self, utterances: Iterable["Utterance"], *, bias: Any = None, words: Any = None, slots: Any = None
+    ) -> Iterator[tuple[str, Result]]:
+        """Yield the id and result of each utterance of `read_inputs`, normalising features by speaker if it has one."""
+        from wfst_asr.acoustic.speakers import with_speakers
+
+        if isinstance(utterances, str | os.PathLike):
+            raise FormatError(f"{utterances}: this is a path, not utterances; give read_inputs({str(utterances)!r})")
+        custom = self.prepare(bias=bias, words=words, slots=slots)
+        pairs = with_speakers(self.model, utterances) if self.model else ((each, None) for each in utterances)
+        return ((utterance.id, self._decode(utterance.load(), custom, speaker)) for utterance, speaker in pairs)
+
     def stream(
         self,
         *,
@@ -101,6 +117,11 @@ class Decoder:
         return Stream(self._new_search(custom), self._transcriber, custom, scorer, endpoint)
 
     def _decode(self, source: Any, custom: Custom, speaker: "Speaker | None") -> Result:
+        if self.model is None and isinstance(source, str | os.PathLike):
+            raise FormatError(
+                f"{source}: this is a name, not scores; for audio give Decoder a model, "
+                "and for a file of scores call decode_all(read_inputs(...))"
+            )
         usual = custom.graph is self.graph
         try:
             search = self._idle.pop() if usual else self._new_search(custom)

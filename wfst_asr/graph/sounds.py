@@ -1,8 +1,10 @@
 """L: the labels in which words are said. A graph spells them in its tokens' letters, or finds them in its lexicon."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cache
 from heapq import nsmallest
 from typing import Any, NamedTuple
@@ -19,6 +21,9 @@ from wfst_asr.lexicon.words import fold
 
 Variant = tuple[float, tuple[int, ...]]  # cost and labels
 Given = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds
+
+# Marks that names have and nobody says: punctuation, and emoji with their joiners. Not &, + or digits.
+_SILENT = re.compile('[.,;:!?()\\[\\]"“”«»_\u2010-\u2015\u200d\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]')
 
 
 class Variants(NamedTuple):
@@ -58,6 +63,9 @@ class Sounds(ABC):
             if not entries and not guess:
                 raise
             ways, entries = [], entries or [Entry(word, source="")]
+            if (bare := _bare(word)) and bare != word and not any(entry.sounds for entry in entries):
+                entries = [entry._replace(text=bare) for entry in entries]
+                guessed += [word] if bare != word.replace("-", " ") else []
         ways += [way for entry in entries for way in self._say(entry, guessed)]
         return ways if len(ways) == 1 else sorted({way[1]: way for way in sorted(ways, reverse=True)}.values())
 
@@ -72,7 +80,9 @@ class Sounds(ABC):
         found, failures = [], {}
         for owner, phrase in enumerate(phrases):
             try:
-                first, *others = [phrase] if fold(phrase) in given or self._is_word(phrase) else phrase.split(" ")
+                first, *others = (
+                    [phrase] if fold(phrase) in given or self._is_word(phrase) else _said_words(phrase, given)
+                )
                 ways = say(first)
                 for word in others:
                     joined = ((c + d, (*head, self.gap, *tail)) for c, head in ways for d, tail in say(word))
@@ -115,7 +125,7 @@ class Spelled(Sounds):
         rows = np.argsort(owners, kind="stable")[len(again) :]
         labels, offsets = np.r_[letters, slow.labels], np.r_[offsets, offsets[-1] + slow.offsets[1:]]
         failures = {again[i]: why for i, why in slow.failures.items()}
-        return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, []).only(rows)
+        return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, slow.guessed).only(rows)
 
     def _known(self, word: str) -> list[Variant]:
         return [(0.0, tuple(self.tokens.spell(word)))]
@@ -136,6 +146,12 @@ class Spoken(Sounds):
     def unit_names(self) -> list[str]:
         return self.phones.names
 
+    def variants(self, phrases: Sequence[str], given: Given, guess: bool = True) -> Variants:
+        ready = copy(self)  # threads may share this one
+        if guess:
+            ready._pronouncer = self._pronouncer.expecting(phrases)
+        return Sounds.variants(ready, phrases, given, guess)
+
     def _is_word(self, phrase: str) -> bool:
         return " " in phrase and phrase in self.lexicon
 
@@ -154,6 +170,15 @@ class Spoken(Sounds):
         if len(labels) > 1 and labels[-1] == self.separator:
             labels.pop()
         return -math.log(max(way.probability, 1e-30)), tuple(labels)
+
+
+def _bare(word: str) -> str:
+    return " ".join(_SILENT.sub(" ", word).split())
+
+
+def _said_words(phrase: str, given: Given) -> list[str]:
+    """Split a phrase, leaving out a mark that stands alone unless users have said how it sounds."""
+    return [word for word in phrase.split(" ") if word.isalpha() or _bare(word) or fold(word) in given] or [phrase]
 
 
 def by_word(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -18,6 +18,7 @@ MAX_WEIGHT = 1e30
 _WEIGHT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _COMMA_WEIGHT = re.compile(r"[-+]?[0-9]+,[0-9]+")
 _UNTABBED_WEIGHT = re.compile(r"[^\t]*[^\t0-9]([,;] ?[-+]?[0-9]+(\.[0-9]+)?| [-+]?[0-9]+\.[0-9]+) *")
+_FILE_NAME = re.compile(r".*\.(txt|tsv|csv|jsonl?|li?st|dict?|gz|bz2|xz)|\.{0,2}/.+", re.IGNORECASE)
 _JSON = re.compile(r'\s*[\[{]\s*("|$)')
 _LEADING_ID = re.compile(r'\s*\{\s*"id"\s*:\s*"([^"\\]*)"')
 
@@ -114,7 +115,7 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
                 place = Entry("", source=source, line=line).place
                 raise FormatError(f"{place}: {item!r:.60} is not an entry; give a phrase, or a phrase and a weight")
             if not (text.isascii() and text.isalpha()):
-                text = _tidy(compose(text))
+                text = _tidy(compose(text.rstrip("\r\n")))
             item = Entry(text, None if weight is None else float(weight), None, None, source, line)
             if not 0 < len(text) <= MAX_ENTRY_LENGTH:
                 raise _bad_length(text, item.place)
@@ -130,6 +131,7 @@ def list_entries(items: Any, source: str) -> list[Entry]:
     """Return what `as_entries` takes, or a `Path` to a list, as entries. In a mapping, a list's key is its carrier."""
     if isinstance(items, os.PathLike):
         return read_list(items)
+    _refuse_file_name(items, source)
     if not isinstance(items, Mapping):
         return as_entries(items, source)
     entries = []
@@ -148,6 +150,7 @@ def word_entries(words: Any, encoding: str = "utf-8") -> list[Entry]:
     """
     if isinstance(words, os.PathLike):
         return read_words(words, encoding)
+    _refuse_file_name(words, "words")
     if not isinstance(words, Mapping):
         return [] if words is None else as_entries(words, "words")
     entries = []
@@ -162,6 +165,12 @@ def word_entries(words: Any, encoding: str = "utf-8") -> list[Entry]:
             like = clean.get("like")
             entries.append(entry._replace(sounds=clean.get("sounds"), like=like and like.removeprefix("like ")))
     return entries
+
+
+def _refuse_file_name(items: Any, source: str) -> None:
+    """A string is never opened, since a server may pass on what its users typed."""
+    if isinstance(items, str) and len(items) <= MAX_ENTRY_LENGTH and _FILE_NAME.fullmatch(items):
+        raise FormatError(f"{source}: a string is an entry, not a file's name; give Path({items!r}), or a list")
 
 
 def _detail_kind(detail: Any) -> str:

@@ -1,10 +1,12 @@
 """Finds phones for a new word: as given, from words that sound like it, from the lexicon, or by guessing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from heapq import nlargest
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.lists import Entry
@@ -22,15 +24,37 @@ class Pronounced(NamedTuple):
     guessed: list[str]  # the words that the lexicon lacks
 
 
+def guess_each(model: LetterToSound, words: Sequence[str], variants: int = 1) -> list[list[Pronunciation]]:
+    """Return what `model.guess` would for each word, from one search."""
+    firsts, offsets, units, probabilities = (array.tolist() for array in model.guess_all(words, variants))
+    said = [model.phones[unit] for unit in units]
+    return [
+        [
+            Pronunciation(word, tuple(said[offsets[i] : offsets[i + 1]]), float(f"{probabilities[i]:.3g}"))
+            for i in range(*rows)
+        ]
+        for word, rows in zip(words, pairwise(firsts), strict=True)
+    ]
+
+
 class Pronouncer:
     """`letter_to_sound` gives the model, and is not called until a word has to be guessed."""
 
     def __init__(self, lexicon: Lexicon, phones: PhoneSet, letter_to_sound: Callable[[], LetterToSound]) -> None:
         self._lexicon, self._phones, self._make_model = lexicon, phones, letter_to_sound
+        self._guesses: dict[str, list[Pronunciation]] = {}
 
     @cached_property
     def _model(self) -> LetterToSound:
         return self._make_model()
+
+    def expecting(self, texts: Iterable[str]) -> Self:
+        """Return a pronouncer that has guessed the new words of `texts` in one batch, which is much faster."""
+        words = {word for text in texts for word in self._words(text)}
+        ready = copy(self)
+        if new := [word for word in words if word not in self._lexicon]:
+            ready._guesses = dict(zip(new, guess_each(self._model, new), strict=True))
+        return ready
 
     def pronounce(self, entry: Entry) -> Pronounced:
         spoken = entry.sounds or entry.text
@@ -61,6 +85,8 @@ class Pronouncer:
 
     def _words(self, text: str) -> list[str]:
         """Split at spaces and then at hyphens, but nothing that the lexicon has whole."""
+        if text.isalpha():
+            return [text]
         words = [text]
         for mark in " -":
             words = [part for word in words for part in ([word] if word in self._lexicon else word.split(mark)) if part]
@@ -72,7 +98,7 @@ class Pronouncer:
         return [Pronunciation(word, sum((names[0].phones for names in letters), ()))] if all(letters) else []
 
     def _guess(self, word: str, entry: Entry) -> list[Pronunciation]:
-        if not (found := self._model.guess(word)):
+        if not (found := self._guesses.get(word) or self._model.guess(word)):
             raise FormatError(
                 f"{entry.place}: {word!r} cannot be guessed: {self._model.why_not(word)}; "
                 "give its phones, or words that sound like it"

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from wfst_asr.cli import decoding
-from wfst_asr.cli.options import encoding
+from wfst_asr.cli.options import encoding, sparing_inputs
 
 
 @click.command("add-words")
@@ -13,6 +13,7 @@ from wfst_asr.cli.options import encoding
 @click.argument("file", type=Path)
 @encoding
 @decoding.graph_output
+@sparing_inputs("graph")
 def command(graph: str, file: Path, encoding: str, output: str) -> None:
     """Save a graph with the words in FILE added, without compiling it again."""
     from wfst_asr.custom import add_words

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from wfst_asr.cli import corpus, decoding
+from wfst_asr.cli.options import sparing_inputs
 from wfst_asr.errors import FormatError
 
 FORMATS = ("ctm", "textgrid", "jsonl")
@@ -31,6 +32,7 @@ FORMATS = ("ctm", "textgrid", "jsonl")
 @click.option("--beam", type=float, metavar="X", help="Of the first try, in nats; a second has four times as much.")
 @decoding.frame_shift
 @corpus.options
+@sparing_inputs()
 def command(graph: str, transcripts: str, model: str | None, output: str, **given: Any) -> None:
     """Find when each word and phone of a transcript is said.
 

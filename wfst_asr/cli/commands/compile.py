@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from wfst_asr.cli import decoding
-from wfst_asr.cli.options import encoding
+from wfst_asr.cli.options import encoding, sparing_inputs
 from wfst_asr.io.files import check_folder
 
 
@@ -30,6 +30,7 @@ from wfst_asr.io.files import check_folder
 @click.option("--silence", metavar="PHONE", help="The phone that may come between words; '' for none.")
 @encoding
 @decoding.graph_output
+@sparing_inputs()
 def command(output: str, **sources: Any) -> None:
     """Compile a topology, a lexicon and an n-gram or grammar into a graph."""
     from wfst_asr.compile import compile_graph

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wfst_asr.cli import corpus, decoding, lists
+from wfst_asr.cli.options import sparing_inputs
+from wfst_asr.errors import warn
+from wfst_asr.symbols import is_slot
 
 if TYPE_CHECKING:
     from wfst_asr.batch import Output
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 FORMATS = ("text", "jsonl", "ctm", "srt", "vtt")
 ENDPOINT = 0.8
 
+_OTHER_FORMATS = ("json", "csv", "tsv", "textgrid", "xml", "ass", "sbv", "ttml")  # that a name would falsely promise
 _NEEDS = {"endpoint": "stream", "rescore_weight": "rescore", "rescore_nbest": "rescore", "source_weight": "source_lm"}
 
 
@@ -42,19 +46,22 @@ _NEEDS = {"endpoint": "stream", "rescore_weight": "rescore", "rescore_nbest": "r
 @decoding.frame_shift
 @decoding.search_options
 @corpus.options
+@sparing_inputs()
 def command(output: str, **given: Any) -> None:
     """Find the words in scores or, with --model, in features or audio.
 
     INPUT is a Kaldi ark, scp, specifier or data folder, an .npy, .npz or audio file, a folder of them, or - for
     standard input. If a run with -o is interrupted, the same command resumes it.
+
+    The beam and the weights default to the graph's own, which `wfst-asr info GRAPH` shows.
     """
     from wfst_asr.batch import Lines
 
-    suffix = Path(output.lower().removesuffix(".gz")).suffix[1:]
-    given["format"] = given["format"] or (suffix if suffix in FORMATS else "text")
-    _check(output, given)
+    given["format"] = given["format"] or _format_of(output)
+    _check(given)
     task = _task(given)
     work = task.start()
+    _warn_of_empty_slots(getattr(work.decoder, "graph", None), task.slots)
     source = corpus.named_by(given, work)
     outputs: list[Output] = [Lines(output)]
     if given["lattices"]:
@@ -73,10 +80,21 @@ def command(output: str, **given: Any) -> None:
     corpus.run(task, outputs, given, work, utterances)
 
 
-def _check(output: str, given: dict[str, Any]) -> None:
-    for path in filter(None, [given["bias"], given["words"], *(pair.partition("=")[2] for pair in given["slot"])]):
-        if os.path.isfile(path) and os.path.realpath(path) == os.path.realpath(output):
-            raise click.UsageError(f"{output} is an input; give the output a path of its own")
+def _format_of(output: str) -> str:
+    suffix = Path(output.lower().removesuffix(".gz")).suffix[1:]
+    if suffix in _OTHER_FORMATS:
+        raise click.UsageError(f"there is no {suffix} format; end the name in one of .txt, .{', .'.join(FORMATS[1:])}")
+    return suffix if suffix in FORMATS else "text"
+
+
+def _warn_of_empty_slots(graph: Any, slots: dict[str, Any] | None) -> None:
+    """Some slots may be left empty on purpose, but with all of them so, the lists were forgotten."""
+    empty = list(filter(is_slot, graph.calls)) if graph is not None and not any((slots or {}).values()) else []
+    if empty:
+        warn(f"no sentence with {' or '.join(empty)} can match; give the entries with --slot {empty[0][1:]}=FILE")
+
+
+def _check(given: dict[str, Any]) -> None:
     for option, formats in (("nbest", ("text", "jsonl")), ("phones", ("jsonl", "ctm"))):
         if given[option] and given["format"] not in formats:
             raise click.UsageError(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from wfst_asr.cli.options import sparing_inputs
 from wfst_asr.io.files import check_folder, writing
 
 
@@ -13,6 +14,7 @@ from wfst_asr.io.files import check_folder, writing
 @click.option("--model", metavar="DIR", help="Write this Kaldi model's transition-ids, in place of columns from 1.")
 @click.option("--words", metavar="FILE", help="Where to write the word table.  [default: X.words.txt for X.fst]")
 @click.option("-o", "--output", required=True, metavar="FST", help="The OpenFst file to write.")
+@sparing_inputs()
 def command(graph: str, model: str | None, words: str | None, output: str) -> None:
     """Write a graph's whole H∘L∘G as an OpenFst file, which Kaldi can decode with."""
     from wfst_asr.graph import Graph

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from wfst_asr.cli import inputs
+from wfst_asr.cli.options import sparing_inputs
 from wfst_asr.errors import FormatError
 
 
@@ -13,6 +14,7 @@ from wfst_asr.errors import FormatError
 @click.option("--config", type=Path, metavar="FILE", help="Use Kaldi's options in this mfcc.conf or fbank.conf.")
 @click.option("--processed", is_flag=True, help="Apply the model's CMVN, deltas and transform too, for other tools.")
 @inputs.archive
+@sparing_inputs()
 def command(folder: str | None, config: Path | None, processed: bool, output: str, **reading: Any) -> None:
     """Write MFCC or filterbank features of audio. The default is 13 MFCCs at 16 kHz, as in Kaldi's recipes."""
     from wfst_asr.acoustic.frontend import FrontEnd

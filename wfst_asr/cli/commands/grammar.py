@@ -81,6 +81,7 @@ def test(file: str, sentences: tuple[str, ...], **choice: Any) -> None:
 @click.option("-n", "--count", type=click.IntRange(0), default=10, show_default=True, help="How many sentences.")
 @click.option("--seed", type=int, help="The same seed gives the same sentences.")
 @_output
+@options.sparing_inputs()
 def sample(file: str, count: int, seed: int | None, output: str, **choice: Any) -> None:
     """Print random sentences, as often as their weights say: text to train an n-gram from."""
     grammar = load_grammar(file, **choice)
@@ -94,6 +95,7 @@ def sample(file: str, count: int, seed: int | None, output: str, **choice: Any) 
 @command.command()
 @_grammar_options
 @_output
+@options.sparing_inputs()
 def draw(file: str, output: str, **choice: Any) -> None:
     """Draw the sentences as a graph. The suffix of the output chooses among dot, svg, pdf and png."""
     grammar = load_grammar(file, **choice)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from wfst_asr.cli import decoding
-from wfst_asr.cli.options import encoding
+from wfst_asr.cli.options import encoding, sparing_inputs
 from wfst_asr.graph import Options
 from wfst_asr.io.files import check_folder
 
@@ -25,6 +25,7 @@ from wfst_asr.io.files import check_folder
 @decoding.search_options
 @encoding
 @decoding.graph_output
+@sparing_inputs()
 def command(fst: str, output: str, **given: Any) -> None:
     """Make a graph of an OpenFst file, such as Kaldi's HCLG.fst or TLG.fst.
 

@@ -15,6 +15,7 @@ from wfst_asr.io.transcripts import read_transcripts
 from wfst_asr.lexicon import LetterToSound, Pronunciation, read_lexicon
 from wfst_asr.lexicon.editing import add_words, merge
 from wfst_asr.lexicon.letter_to_sound import MAX_VARIANTS
+from wfst_asr.lexicon.pronouncer import guess_each
 from wfst_asr.lexicon.writer import Layout, write_lexicon
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN
 
@@ -52,7 +53,7 @@ def lookup(path: str, words: tuple[str, ...], words_file: str | None, encoding: 
 def guess(path: str, words: tuple[str, ...], words_file: str | None, variants: int, encoding: str) -> None:
     """Guess how each WORD is said, with letter-to-sound rules learned from LEXICON."""
     entries, model = _entries(words, words_file, encoding), LetterToSound.train(read_lexicon(path, encoding))
-    guesses = [model.guess(entry.text, variants) for entry in entries]
+    guesses = guess_each(model, [entry.text for entry in entries], variants)
     _show(variant for found in guesses for variant in found)
     failed = [entry for entry, found in zip(entries, guesses, strict=True) if not found]
     for entry in failed:

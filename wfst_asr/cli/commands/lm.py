@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wfst_asr.cli import options
+from wfst_asr.cli.options import sparing_inputs
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import writing
 from wfst_asr.io.text import fields, read_lines
@@ -92,6 +93,7 @@ def command() -> None:
 @click.option("--class", "classes", metavar="NAME=FILE", multiple=True, help="Replace the file's phrases by $NAME.")
 @click.option("--memory", default="4G", show_default=True, callback=_bytes, help="The most memory to use.")
 @options.encoding
+@sparing_inputs()
 def train(
     text: tuple[str, ...],
     output: str,
@@ -134,6 +136,7 @@ def train(
 @_min_counts
 @click.option("--order", type=click.IntRange(1), help="Drop all longer n-grams first.")
 @options.encoding
+@sparing_inputs()
 def prune(
     model: str,
     output: str,
@@ -175,6 +178,7 @@ def prune(
 @click.option("--dev", metavar="TEXT", multiple=True, help="Learn the weights that best predict this text.")
 @click.option("--order", default=3, show_default=True, help="Order of the models that are trained from text.")
 @options.encoding
+@sparing_inputs()
 def mix(
     models: tuple[str, ...], output: str, weights: list[float], dev: tuple[str, ...], order: int, encoding: str
 ) -> None:
@@ -222,6 +226,7 @@ def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) 
 @click.option("--max-length", type=click.IntRange(1), default=200, show_default=True, help="Cut sentences here.")
 @click.option("-o", "--output", default="-", help="File to write.  [default: standard output]")
 @options.encoding
+@sparing_inputs()
 def sample(model: str, count: int, seed: int | None, max_length: int, output: str, encoding: str) -> None:
     """Print random sentences from MODEL."""
     from wfst_asr.lm import sample as sampling

@@ -3,12 +3,14 @@ from typing import Any
 import click
 
 from wfst_asr.cli import inputs
+from wfst_asr.cli.options import sparing_inputs
 
 
 @click.command("scores")
 @inputs.options
 @click.option("--model", "name", required=True, metavar="DIR_OR_NAME", help="A GMM folder or Hugging Face CTC model.")
 @inputs.archive
+@sparing_inputs()
 def command(name: str, output: str, **reading: Any) -> None:
     """Write a model's scores for audio or features, to decode later without the model."""
     from wfst_asr.acoustic.gmm_model import GmmModel

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from wfst_asr.cli import decoding, inputs, lists
+from wfst_asr.cli.options import sparing_inputs
 from wfst_asr.graph import Options
 from wfst_asr.io.files import check_folder
 
@@ -19,6 +20,7 @@ from wfst_asr.io.files import check_folder
 @lists.options
 @decoding.search_options
 @inputs.options
+@sparing_inputs("graph")
 def command(graph: str, reference: str, model: str | None, output: str | None, jobs: int | None, **given: Any) -> None:
     """Find the best weights, and the narrowest beam that adds no errors, on a development set.
 
