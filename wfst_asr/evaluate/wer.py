@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import astuple, dataclass, field
+from functools import cached_property, lru_cache
 from itertools import zip_longest
+from operator import add
 
 from rapidfuzz.distance import Levenshtein
 
@@ -34,41 +35,39 @@ class Errors:
         """Errors per 100 reference words. An empty reference counts as one word."""
         return 100 * self.errors / max(self.length, 1)
 
-    def add(self, reference: str | None, hypothesis: str | None) -> None:
-        if reference is None:
-            self.insertions += 1
-            return
-        self.length += 1
-        if hypothesis is None:
-            self.deletions += 1
-        elif hypothesis != reference:
-            self.substitutions += 1
+    def __add__(self, other: "Errors") -> "Errors":
+        return Errors(*map(add, astuple(self), astuple(other)))
 
 
 @dataclass
 class Score:
-    total: Errors = field(default_factory=Errors)
     biased: Errors = field(default_factory=Errors)
     unbiased: Errors = field(default_factory=Errors)
-    alignments: dict[str, list[Pair]] = field(default_factory=dict, repr=False)
+    compared: dict[str, tuple[str, str]] = field(default_factory=dict, repr=False)  # by id: units, with spaces between
     missing: list[str] = field(default_factory=list)  # ids with no hypothesis: all their words count as deleted
     extra: list[str] = field(default_factory=list)  # ids with no reference, which are not scored
 
     @property
+    def total(self) -> Errors:
+        return self.biased + self.unbiased
+
+    @property
     def utterances(self) -> int:
-        return len(self.alignments)
+        return len(self.compared)
 
     @property
     def wrong_utterances(self) -> int:
-        return sum(any(said != heard for said, heard in pairs) for pairs in self.alignments.values())
+        return sum(said != heard for said, heard in self.compared.values())
+
+    @cached_property
+    def alignments(self) -> dict[str, list[Pair]]:
+        return {key: align(_split(said), _split(heard)) for key, (said, heard) in self.compared.items()}
 
 
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
     """Pair words, compared as they are, with the fewest edits. None stands opposite a deleted or inserted word."""
-    ids: dict[str, int] = {}
-    numbered = [[ids.setdefault(word, len(ids)) for word in words] for words in (reference, hypothesis)]
     pairs: list[Pair] = []
-    for edit in Levenshtein.opcodes(numbered[0], numbered[1]):
+    for edit in Levenshtein.opcodes(reference, hypothesis):
         said, heard = reference[edit.src_start : edit.src_end], hypothesis[edit.dest_start : edit.dest_end]
         pairs += zip_longest(said, heard)
     return pairs
@@ -88,7 +87,7 @@ def score(
     """
 
     def units(text: str | Sequence[str]) -> list[str]:
-        words = fields(fold(text if isinstance(text, str) else " ".join(text)))
+        words = _split(fold(text if isinstance(text, str) else " ".join(text)))
         if ignore_punctuation:
             words = [part for word in words for part in _without_punctuation(word)]
         return list("".join(words)) if characters else words
@@ -103,11 +102,24 @@ def score(
     shared = set() if bias is None or isinstance(bias, Mapping) else listed(bias)
     for key, reference in references.items():
         biased = listed(bias.get(key, ())) if isinstance(bias, Mapping) else shared
-        result.alignments[key] = align(units(reference), units(hypotheses.get(key, "")))
-        for said, heard in result.alignments[key]:
-            result.total.add(said, heard)
-            (result.biased if (said or heard) in biased else result.unbiased).add(said, heard)
+        said, heard = units(reference), units(hypotheses.get(key, ""))
+        result.compared[key] = " ".join(said), " ".join(heard)
+        n_biased = sum(map(biased.__contains__, said)) if biased else 0
+        result.biased.length += n_biased
+        result.unbiased.length += len(said) - n_biased
+        for edit in Levenshtein.editops(said, heard) if said != heard else ():
+            word = heard[edit.dest_pos] if edit.tag == "insert" else said[edit.src_pos]
+            errors = result.biased if word in biased else result.unbiased
+            errors.insertions += edit.tag == "insert"
+            errors.deletions += edit.tag == "delete"
+            errors.substitutions += edit.tag == "replace"
     return result
+
+
+def _split(text: str) -> list[str]:
+    """As `fields`, but faster where single spaces part the words, as they nearly always do."""
+    words = text.split(" ")
+    return fields(text) if "\t" in text or "" in words else words
 
 
 @lru_cache(maxsize=1 << 16)
