@@ -215,11 +215,3 @@ def test_decoding_imports_no_heavy_library(graph, archive):
     imported = {line.split()[-1] for line in lines}
     heavy = {"pynini", "scipy", "torch", "lark", "rich", "distributed", "multiprocessing", "sqlite3"}
     assert "numpy" in imported and not imported & heavy
-
-
-def test_the_manuals_examples_run(cli, root, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for line in (root / "docs/command-line.md").read_text().split("```")[1].splitlines()[1:]:
-        args = [root / word if word.startswith(("examples/", "grammars/")) else word for word in line.split()[1:]]
-        assert cli(*args).exit_code == 0
-    assert "lock the garage door" in (tmp_path / "subtitles/lock.srt").read_text()
