@@ -14,7 +14,7 @@ Row = dict[str, Any]
 
 def ours(name: str, part: str, beams: list[float], static: bool = False, **options: Any) -> Iterator[Row]:
     speech, graph = Speech.load(name, part), Graph.load(books_graph(name, static))
-    label = "wfst-asr" + " --static" * static + " --closed-vocabulary" * bool(options)
+    label = "wfst-asr" + " --static" * static + "".join(f", {name}={value}" for name, value in options.items())
     default = Decoder(graph, **options).options.beam
     for beam in sorted({*beams, default}):
         decoder = Decoder(graph, model=speech.model, beam=beam, **options)
@@ -23,9 +23,9 @@ def ours(name: str, part: str, beams: list[float], static: bool = False, **optio
 
 
 def characters(part: str) -> Iterator[Row]:
-    yield from ours("ctc-char", part, [3, 4, 5, 6, 10])
+    yield from ours("ctc-char", part, [3, 3.5, 4, 5, 6, 10])
     yield from ours("ctc-char", part, [5, 6, 8], static=True)
-    yield from ours("ctc-char", part, [6, 8], static=True, closed_vocabulary=True)
+    yield from ours("ctc-char", part, [6, 8, 10], static=True, closed_vocabulary=True)
     for peer, beams in {"kaldi": [5, 6, 7, 8, 12], "flashlight": [6, 8, 10], "pyctcdecode": [3, 10, 100]}.items():
         yield from ({"decoder": row.pop("peer"), **row} for row in ctc_peer(peer, part, "--beams", *beams))
 
@@ -35,8 +35,9 @@ def pieces(part: str) -> Iterator[Row]:
 
 
 def triphones(part: str) -> Iterator[Row]:
-    yield from ours("librispeech-hmm", part, [110, 120, 160])
-    yield from ours("librispeech-hmm", part, [110, 120, 160], static=True)
+    yield from ours("librispeech-hmm", part, [125, 140, 155])
+    yield from ours("librispeech-hmm", part, [125, 140, 155], static=True)
+    yield from ours("librispeech-hmm", part, [], lm_weight=15, word_bonus=0)  # Kaldi's weights
     speech, graph = Speech.load("librispeech-hmm", part), kaldi_graph("librispeech-hmm")
     for beam in (9, 10, 11):
         command = [BASELINES / "kaldi_hmm_decode.sh", HMM / "model", graph, HMM / part, str(beam)]

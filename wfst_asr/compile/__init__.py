@@ -75,7 +75,9 @@ def compile_graph(
         ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
         parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
         few_words = len(parts["words"]) <= FEW_WORDS
-        parts["defaults"] = default_options(acoustics.kind, few_words, bool(parts["spelling"]), acoustics.adapted)
+        parts["defaults"] = default_options(
+            acoustics.kind, few_words, bool(parts["spelling"]), acoustics.adapted, static
+        )
     return Graph(
         **parts,
         frame_shift=frame_shift or acoustics.frame_shift,

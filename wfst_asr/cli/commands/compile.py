@@ -1,6 +1,7 @@
 """`wfst-asr compile`"""
 
 import logging
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,11 @@ def command(output: str, **sources: Any) -> None:
     from wfst_asr.compile import compile_graph
 
     check_folder(output)
-    graph = compile_graph(**sources)
+    # pynini does not look for signals, and there is nothing to clean up yet, so Ctrl-C may end the process outright.
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        graph = compile_graph(**sources)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     graph.save(output)
     logging.getLogger(__name__).info("Wrote %s, with %s words", output, f"{len(graph.words):,}")
