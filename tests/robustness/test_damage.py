@@ -12,7 +12,7 @@ import soundfile
 from kaldi_support import small_model
 from search_support import Voice, ngram
 
-from wfst_asr import FormatError, Graph, InputWarning, add_words
+from wfst_asr import Decoder, FormatError, Graph, InputWarning, add_words
 from wfst_asr.grammar.load import load_grammar
 from wfst_asr.grammar.optimize import minimize
 from wfst_asr.graph import file
@@ -97,6 +97,7 @@ def load(settings, groups):
     [
         {"spotting": True},
         {"calls": []},
+        {"sounds": 0},
         {"frame_shift": -1},
         {"outputs": {"a": 1}},
         {"added": [[1, None, None, None]]},
@@ -112,6 +113,25 @@ def test_a_graph_with_a_senseless_setting_is_refused(parts, change):
     assert load(settings, groups).added
     with pytest.raises(FormatError, match="damaged"):
         load(settings | change | {"topology": settings["topology"] | change.get("topology", {})}, groups)
+
+
+def test_a_huge_whole_number_is_a_weight_like_any_other(parts):
+    assert Decoder(load(parts[0] | {"added": [["al", 2**64, "a l", None]]}, parts[1]))
+
+
+def test_a_graph_with_an_array_of_no_type_is_refused(tmp_path):
+    with mock.patch.object(file, "dtype_to_descr", return_value="i4,(,)i4"):
+        file.write(tmp_path / "g", {}, {"graph": {"cells": np.zeros(1)}})
+    with pytest.raises(FormatError, match="its header is wrong"):
+        Graph.load(tmp_path / "g")
+
+
+def test_a_spotting_graph_must_start_between_phrases(write, tmp_path):
+    Voice("characters").compile(grammar=write("g.txt", "call al"), spot=True).save(tmp_path / "g")
+    settings, groups = file.read(tmp_path / "g")
+    assert load(settings, groups).spotting
+    with pytest.raises(FormatError, match="damaged"):
+        load(settings | {"grammar": [settings["grammar"][0], 0]}, groups)
 
 
 def test_a_graph_whose_arrays_disagree_is_refused(parts):

@@ -67,7 +67,7 @@ def read(path: StrPath) -> tuple[dict[str, Any], Groups]:
             for group, arrays in header["arrays"].items()
         }
         return header["settings"], groups
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, OverflowError, RecursionError, SyntaxError, TypeError, ValueError) as error:
         raise damaged(path, "its header is wrong") from error
 
 

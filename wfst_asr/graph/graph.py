@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import file
 from wfst_asr.graph.build import Packed
-from wfst_asr.graph.cells import ARC, CALL, ArcList, find_states
+from wfst_asr.graph.cells import ARC, CALL, EPSILON, ArcList, find_states
 from wfst_asr.graph.options import Options
 from wfst_asr.graph.sounds import Sounds, Spelled, sounds_from_parts, sounds_parts
 from wfst_asr.graph.topology import Ctc, Hmm, Topology
@@ -133,9 +133,9 @@ class Graph:
             _TOPOLOGIES[settings["kind"]].from_parts(settings["topology"], groups["topology"]),
             words,
             Options(**settings["defaults"]),
-            frame_shift=frame_shift and float(frame_shift),
+            frame_shift=None if frame_shift is None else float(frame_shift),
             model_id=settings["model_id"],
-            sounds=settings["sounds"] and sounds_from_parts(settings["sounds"], groups),
+            sounds=None if settings["sounds"] is None else sounds_from_parts(settings["sounds"], groups),
             calls=tuple(map(str, settings["calls"])),
             outputs=dict(settings["outputs"]),
             given=_entries(settings["given"], path),
@@ -178,7 +178,8 @@ class Graph:
             stored.check(OPEN in self.calls and costs is not None and -np.inf < costs.min() < np.inf, "word_costs")
         stored.check(not self.spelling or (self.is_ctc and isinstance(self.sounds, Spelled)), "spelling")
         if self.grammar:
-            n_states, start, _, arcs = self.grammar
+            n_states, start, sources, arcs = self.grammar
+            stored.check(not self.spotting or EPSILON not in arcs["label"][sources == start], "grammar")
             stored.check(type(n_states) is type(start) is int and (arcs["cost"] > -np.inf).all(), "grammar")
             stored.check((arcs["mark"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
             stored.check(0 <= start < n_states <= len(arcs) + 1 and (arcs["label"] < len(self.words)).all(), "grammar")
