@@ -58,7 +58,7 @@ class Topology:
 
     @classmethod
     def from_parts(cls, settings: dict[str, Any], arrays: stored.Arrays) -> Self:
-        topology = cls(**settings, **arrays)
+        topology = cls(**{**settings, **arrays})
         topology._check(arrays)
         return topology
 
