@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 import xxhash
+from transformers import AutoTokenizer, logging
 from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.common import DATA, ROOT, WORK, clock, report
@@ -119,10 +120,11 @@ def whisper_systems(model: Whisper) -> dict[str, Callable[[str, np.ndarray], str
     }
 
 
-def bias(_: argparse.Namespace) -> None:
+def bias(arguments: argparse.Namespace) -> None:
     model, speech = remembering(Whisper(WHISPER, "en")), recordings("audio")
     for name, system in whisper_systems(model).items():
-        rate(speech, system, system=name)
+        if name in (arguments.settings or [name]):
+            rate(speech, system, system=name)
 
 
 def ngram(_: argparse.Namespace) -> None:
@@ -158,7 +160,7 @@ def coffee(_: argparse.Namespace) -> None:
     model, labels = remembering(Whisper(WHISPER, "en")), json.loads((DATA / "coffee" / "labels.json").read_bytes())
     graph = compile_graph(model=WHISPER, grammar=ROOT / "grammars" / "coffee.grm")
     decoder, scorer = FusionDecoder(graph, model=model), Scorer(model.vocabulary, graph)
-    orders, others = recordings("coffee"), dict(list(recordings("audio").items())[::4])
+    orders, others = recordings("coffee"), dict(list(recordings("audio").items())[::8])
     for name, speech in (("orders", orders), ("other speech", others)):
         results = {key: decoder.decode(samples) for key, samples in speech.items()}
         wanted = {key: {tag: text.strip() for tag, text in labels.get(key[6:], {}).items()} for key in speech}
@@ -172,7 +174,6 @@ def coffee(_: argparse.Namespace) -> None:
             least_mismatch=min(mismatches),
             most_mismatch=max(mismatches),
             valid_by_generate=sum(is_order(generate(model, samples, scorer)) for samples in speech.values()),
-            valid_with_no_grammar=sum(is_order(generate(model, samples)) for samples in speech.values()),
         )
 
 
@@ -218,7 +219,7 @@ def transducer(_: argparse.Namespace) -> None:
         {"lm_weight": 0.5, "word_bonus": 0.5, "ilm_weight": 0.2},
         {"lm_weight": 0.5, "word_bonus": 0.5, "source_weight": 0.2},
     ]
-    an4_rates([{}, *fused, {"no_numerals": True}], tuning=False)
+    an4_rates([{}, *fused], tuning=False)
 
 
 def tune_an4(arguments: argparse.Namespace) -> None:
@@ -227,8 +228,6 @@ def tune_an4(arguments: argparse.Namespace) -> None:
 
 def scorer(_: argparse.Namespace) -> None:
     """Times the costs of all of Whisper's tokens at each step of some texts, as new states and as known ones."""
-    from transformers import AutoTokenizer
-
     tokenizer = AutoTokenizer.from_pretrained(WHISPER)
     texts = dict(list(read_transcripts(DATA / "ctc-bpe" / "test.txt").items())[:10])
     order = "Can I get a large, dark-roast latte with a bit of brown sugar?"
@@ -261,10 +260,11 @@ def main() -> None:
     parts = {f.__name__.replace("_", "-"): f for f in (bias, ngram, coffee, time, scorer, transducer, tune, tune_an4)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("settings", nargs="*", help='to tune: options as JSON, such as {"bias_weight": 1}')
+    parser.add_argument("settings", nargs="*", help='systems, or options to tune as in {"bias_weight": 1}')
     parser.add_argument("--utterances", type=int, help="how many to time or tune on")
     parser.add_argument("--transducer", action="store_true", help="tune it in place of Whisper")
     arguments = parser.parse_args()
+    logging.set_verbosity_error()
     parts[arguments.part](arguments)
 
 

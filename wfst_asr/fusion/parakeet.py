@@ -24,7 +24,7 @@ _MIN_FRAMES = 2  # the features are normalised over the window
 class Parakeet(TokenModel):
     """It is a `Transducer`, whose states are the prediction network's output and the two halves of its LSTM's state."""
 
-    defaults: ClassVar[dict[str, Any]] = {"lm_weight": 0.25, "word_bonus": 1.0}
+    defaults: ClassVar[dict[str, Any]] = {"lm_weight": 0.5}
 
     def __init__(self, name: str, kind: str, ilm_weight: float | None = None, device: str | None = None) -> None:
         helpers = ("AutoFeatureExtractor", "AutoTokenizer")
