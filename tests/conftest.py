@@ -1,15 +1,18 @@
+import signal
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
-
 from search_support import Voice, ngram
 
 from wfst_asr.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# A run that is started in the background ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parents[1]
 

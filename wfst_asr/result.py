@@ -131,7 +131,7 @@ class Result:
         fields = {name: getattr(self, name) for name in _FIELDS}
         fields["words"] = words
         for name in ("cost", "mismatch"):
-            if fields[name] == math.inf:
+            if not math.isfinite(fields[name] or 0):
                 fields[name] = None
         if self.matches:
             fields["matches"] = [match._asdict() for match in self.matches]

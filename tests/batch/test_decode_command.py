@@ -138,6 +138,11 @@ def test_slots_are_filled_and_an_unfinished_sentence_is_flagged(cli, root, archi
     result = cli("decode", tmp_path / "g", scores, "--slot", f"contact={tmp_path}/names", "--format", "jsonl")
     whole, cut = records(result)
     assert whole["slots"] == {"contact": "Anna Lee"} and not cut["complete"]
+    assert (result.exit_code, cut["matched"]) == (0, False)
+
+    (tmp_path / "text").write_text("call anna\n")
+    compile_graph(tokens=root / "examples/tokens.txt", lm=tmp_path / "text").save(tmp_path / "g")
+    result = cli("decode", tmp_path / "g", archive({"cut": "call an"}), "--closed-vocabulary", "--beam", 1)
     assert result.exit_code == 0 and result.stderr.count("\n") == 1 and "in.ark:cut: no path" in result.stderr
 
 

@@ -84,6 +84,7 @@ def test_each_utterance_of_a_pipe_is_answered_before_the_next_arrives(launch, gr
 def test_memory_does_not_grow_with_the_corpus(cli, graph, corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "MAX_CHUNK", 20)
     monkeypatch.setattr(workers, "PATIENCE", 0)
+    monkeypatch.setattr("wfst_asr.io.text._BLOCK_LENGTH", 1000)  # so that both lists fill the reader's buffer
 
     def peak(size):
         scp, _ = corpus(size)

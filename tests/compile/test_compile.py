@@ -82,9 +82,9 @@ def test_a_described_topology_reads_columns_phone_by_phone():
 def test_another_models_graph_is_refused():
     ours, other = (random_model(np.random.default_rng(0), ["SIL", *phones]) for phones in ("ab", "xy"))
     graph = compile_graph(model=ours, lexicon={"ab": "a b"}, lm=ngram(["ab"]))
-    with pytest.raises(FormatError, match="another model.*other phones"):
+    with pytest.raises(FormatError, match=r"another model.*other phones"):
         Decoder(graph, model=other)
-    with pytest.raises(FormatError, match="another model.*pdfs"):
+    with pytest.raises(FormatError, match=r"another model.*pdfs"):
         Decoder(compile_graph(tokens=CHARACTERS, lm=ngram()), model=other)
 
 

@@ -92,7 +92,8 @@ def test_every_half_precision_number_is_read_exactly(graph):
         (lambda s: np.where(s == 0, np.inf, s), "frame 0"),
         (lambda s: s.T, "transpose"),
         (lambda s: s[None], "decode_batch"),
-        (lambda s: "speech.wav", "not a matrix"),
+        (lambda s: "speech.wav", "not scores"),
+        (lambda s: [[1.0], [1.0, 2.0]], "not a matrix"),
     ],
 )
 def test_bad_scores_are_refused_and_spoil_nothing(graph, spoil, cause):

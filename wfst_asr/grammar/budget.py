@@ -103,4 +103,5 @@ def _serve(work: Callable[[], Any], outbox: Connection) -> None:
     except Exception as error:
         if not isinstance(error, WfstAsrError | OSError | MemoryError):
             error.add_note(traceback.format_exc())
-        outbox.send(("error", error))
+        error.__cause__ = error.__context__ = None  # once Dask is imported tracebacks are pickled too, and may be deep
+        outbox.send(("error", error.with_traceback(None)))

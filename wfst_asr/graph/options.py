@@ -33,7 +33,7 @@ class Options:
     def __post_init__(self) -> None:
         for option in fields(self):
             value, (least, most) = getattr(self, option.name), option.metadata["range"]
-            if not (isinstance(value, Real) and least <= value <= most):  # type: ignore[operator]
+            if not (isinstance(value, Real) and least <= value <= most):
                 raise FormatError(f"{option.name} cannot be {value!r}; give a number from {least:g} to {most:g}")
 
     def for_closed_vocabulary(self) -> "Options":
