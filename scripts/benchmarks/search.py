@@ -49,8 +49,9 @@ def triphones(part: str) -> Iterator[Row]:
 
 def draw(curves: dict[str, list[Row]]) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
-    figure = Figure((11, 4.2), layout="constrained")
+    figure = Figure((11, 5), layout="constrained")
     titles = {"characters": "CTC, characters", "triphones": "Triphone GMM, scoring included"}
     colours: dict[str, str] = {}
     for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
@@ -62,7 +63,8 @@ def draw(curves: dict[str, list[Row]]) -> None:
                 axes.plot(row["speed"], row["wer"], "o", c=colour, fillstyle="none", markersize=10)
         axes.set(title=title, xscale="log", xlabel="times real time, one core (rings: default beam)", ylabel="WER, %")
         axes.grid(alpha=0.3, which="both")
-        axes.legend(fontsize="small")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.0f}", minor_formatter="")
+        axes.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
     figure.savefig(ROOT / "docs" / "speed.png", dpi=100)
 
 
