@@ -19,7 +19,13 @@ def ours(name: str, part: str, beams: list[float], static: bool = False, **optio
     for beam in sorted({*beams, default}):
         decoder = Decoder(graph, model=speech.model, beam=beam, **options)
         texts, speed = speech.decode(decoder, repeats=1 if speech.model else 5)
-        yield {"decoder": label, "beam": beam, "default": beam == default, "wer": speech.wer(texts), "speed": speed}
+        yield {
+            "decoder": label,
+            "beam": beam,
+            "default": beam == default and not options,
+            "wer": speech.wer(texts),
+            "speed": speed,
+        }
 
 
 def characters(part: str) -> Iterator[Row]:
@@ -37,7 +43,7 @@ def pieces(part: str) -> Iterator[Row]:
 def triphones(part: str) -> Iterator[Row]:
     yield from ours("librispeech-hmm", part, [125, 140, 155])
     yield from ours("librispeech-hmm", part, [125, 140, 155], static=True)
-    yield from ours("librispeech-hmm", part, [], lm_weight=15, word_bonus=0)  # Kaldi's weights
+    yield from ours("librispeech-hmm", part, [195, 220], max_active=15_000, word_share=0.8)
     speech, graph = Speech.load("librispeech-hmm", part), kaldi_graph("librispeech-hmm")
     for beam in (9, 10, 11):
         command = [BASELINES / "kaldi_hmm_decode.sh", HMM / "model", graph, HMM / part, str(beam)]

@@ -82,7 +82,14 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
 
 
 def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:
-    rows = [entry.text.split(" ") for entry in entries]
+    texts = [entry.text for entry in entries]
+    by_entry = np.array([1.0 if entry.weight is None else entry.weight for entry in entries])
+    words = fold(" ".join(texts)).split(" ")
+    if len(words) == len(set(words)) == len(texts) and CARRIER not in words:  # single words, all different
+        offsets = np.arange(len(texts) + 1, dtype=np.int32)
+        return SplitPhrases(texts, list(entries), np.arange(len(texts)), offsets, by_entry)
+
+    rows = [text.split(" ") for text in texts]
     carriers = {}
     for index in (i for i, row in enumerate(rows) if CARRIER in row):
         carriers[index] = rows[index].index(CARRIER)
@@ -92,7 +99,7 @@ def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:
                 f"{entries[index].place}: {entries[index].text!r} lacks a side; write: call {CARRIER} Anna"
             )
     offsets = ragged.offsets_of(rows)
-    weights = np.repeat([1.0 if entry.weight is None else entry.weight for entry in entries], np.diff(offsets))
+    weights = np.repeat(by_entry, np.diff(offsets))
     for index, length in carriers.items():
         weights[offsets[index] : offsets[index] + length] = 0
 
@@ -105,4 +112,5 @@ def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:
 
 def _lengths(variants: Variants) -> NDArray[np.float64]:
     """Return the number of labels in each word's first variant."""
-    return np.diff(variants.offsets)[np.flatnonzero(np.diff(variants.owners, prepend=-1))].astype(float)
+    firsts = variants.owners.searchsorted(np.arange(variants.owners[-1] + 1))
+    return (variants.offsets[firsts + 1] - variants.offsets[firsts]).astype(float)

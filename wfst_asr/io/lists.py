@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -107,6 +108,9 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
     """Return as entries one phrase, a mapping of phrase to weight, or any mix of phrases, pairs and entries."""
     if isinstance(items, str | Entry) or not isinstance(items, Iterable):
         items = [items]
+    if isinstance(items, list) and _are_plain_words(items):  # the usual list of a request, four times as fast
+        details = repeat((None, None, None, source, line))
+        return list(map(tuple.__new__, repeat(Entry), map(tuple.__add__, zip(items), details)))
     entries = []
     for item in items.items() if isinstance(items, Mapping) else items:
         if not isinstance(item, Entry):
@@ -121,6 +125,12 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
                 raise _bad_length(text, item.place)
         entries.append(item)
     return entries
+
+
+def _are_plain_words(items: list[Any]) -> bool:
+    if set(map(type, items)) != {str} or not all(items) or max(map(len, items)) > MAX_ENTRY_LENGTH:
+        return False
+    return (text := "".join(items).replace("'", "")).isascii() and text.isalpha()
 
 
 def _is_weight(value: Any) -> bool:

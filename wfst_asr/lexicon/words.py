@@ -86,16 +86,20 @@ class WordTable:
         return found
 
     def find_all(self, words: Sequence[str]) -> Ints:
-        """Do as `find` does, which is called only where a word's hash has several words or another one."""
+        """Do as `find` does, which is called only where a word's hash has several words, or one that is not plain."""
         hashes, ids = self._arrays[2:]
-        folded = list(map(fold, words))
-        keys = np.fromiter(map(_hash, folded), np.uint32, len(folded))
+        folded = fold("\n".join(words)).encode(errors="replace").split(b"\n")
+        if len(folded) != len(words):
+            return np.fromiter(map(self.find, words), np.int32)
+        keys = np.fromiter(map(crc32, folded), np.uint32, len(folded))
         first = hashes.searchsorted(keys)
         counts = hashes.searchsorted(keys, "right") - first
-        found = np.full(len(folded), -1, np.int32)
-        hits = counts.nonzero()[0]
+        found, hits = np.full(len(folded), -1, np.int32), counts.nonzero()[0]
+        text, offsets = self._text, self._offsets
         found[hits] = [
-            index if count == 1 and fold(self[index]) == folded[i] else self.find(words[i])
+            index
+            if count == 1 and bytes(text[offsets[index] : offsets[index + 1]]).lower() == folded[i]
+            else self.find(words[i])
             for i, index, count in zip(hits.tolist(), ids[first[hits]].tolist(), counts[hits].tolist(), strict=True)
         ]
         return found
