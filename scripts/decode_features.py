@@ -7,7 +7,6 @@ python scripts/decode_features.py tri1.wfst feats.scp --model exp/tri1 --utt2spk
 import argparse
 
 from wfst_asr import Decoder, read_inputs
-from wfst_asr.acoustic.speakers import with_speakers
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("graph")
@@ -17,8 +16,5 @@ parser.add_argument("--utt2spk", help="normalise the features of each speaker to
 args = parser.parse_args()
 
 decoder = Decoder(args.graph, model=args.model, lattice_beam=0)  # the words alone need no alternatives
-utterances = read_inputs(args.inputs, utt2spk=args.utt2spk)
-pairs = with_speakers(decoder.model, utterances) if decoder.model else ((each, None) for each in utterances)
-for utterance, speaker in pairs:
-    result = decoder.decode(utterance.load(), speaker=speaker)
-    print(utterance.id, result.text)
+for key, result in decoder.decode_all(read_inputs(args.inputs, utt2spk=args.utt2spk)):
+    print(key, result.text)

@@ -1,7 +1,8 @@
 """Speech decoding with weighted finite-state graphs."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from wfst_asr.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wfst_asr.compile import compile_graph
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from wfst_asr.openfst import export_fst, import_fst
     from wfst_asr.result import Phone, Result, Word
 
-# A name is imported when it is first used, so that no program pays for another's libraries.
 _MODULES = {
     "compile": ["compile_graph"],
     "custom": ["add_words"],
@@ -59,9 +59,4 @@ __all__ = [
     "tune",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_exports(__name__, _MODULES)

@@ -82,12 +82,7 @@ class Decoder:
     ) -> list[Result]:
         """Decode several utterances. If they are padded, `lengths` gives the frames or samples of each."""
         custom = self.prepare(bias=bias, words=words, slots=slots)
-        if lengths is not None:
-            sizes = list(map(int, lengths))
-            if len(sizes) != len(sources) or not all(0 <= n <= len(s) for n, s in zip(sizes, sources, strict=True)):
-                raise FormatError(f"the lengths do not fit the {len(sources)} utterances; give each one's own frames")
-            sources = [source[:size] for source, size in zip(sources, sizes, strict=True)]
-        return [self._decode(source, custom, None) for source in sources]
+        return [self._decode(source, custom, None) for source in unpadded(sources, lengths)]
 
     def decode_all(
         self, utterances: Iterable["Utterance"], *, bias: Any = None, words: Any = None, slots: Any = None
@@ -140,3 +135,12 @@ class Decoder:
 
     def _new_search(self, custom: Custom) -> Search:
         return Search(self._network if custom.graph is self.graph else Network(custom.graph, self.options))
+
+
+def unpadded(sources: Sequence[Any], lengths: Iterable[int] | None) -> Sequence[Any]:
+    if lengths is None:
+        return sources
+    sizes = list(map(int, lengths))
+    if len(sizes) != len(sources) or not all(0 <= n <= len(s) for n, s in zip(sizes, sources, strict=True)):
+        raise FormatError(f"the lengths do not fit the {len(sources)} utterances; give each one's own frames")
+    return [source[:size] for source, size in zip(sources, sizes, strict=True)]

@@ -61,7 +61,7 @@ class Score:
 
     @cached_property
     def alignments(self) -> dict[str, list[Pair]]:
-        return {key: align(_split(said), _split(heard)) for key, (said, heard) in self.compared.items()}
+        return {key: align(fields(said), fields(heard)) for key, (said, heard) in self.compared.items()}
 
 
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Pair]:
@@ -87,7 +87,7 @@ def score(
     """
 
     def units(text: str | Sequence[str]) -> list[str]:
-        words = _split(fold(text if isinstance(text, str) else " ".join(text)))
+        words = fields(fold(text if isinstance(text, str) else " ".join(text)))
         if ignore_punctuation:
             words = [part for word in words for part in _without_punctuation(word)]
         return list("".join(words)) if characters else words
@@ -114,12 +114,6 @@ def score(
             errors.deletions += edit.tag == "delete"
             errors.substitutions += edit.tag == "replace"
     return result
-
-
-def _split(text: str) -> list[str]:
-    """As `fields`, but faster where single spaces part the words, as they nearly always do."""
-    words = text.split(" ")
-    return fields(text) if "\t" in text or "" in words else words
 
 
 @lru_cache(maxsize=1 << 16)

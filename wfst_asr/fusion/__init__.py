@@ -1,7 +1,8 @@
 """Language models fused into neural recognisers: rescoring, and shallow fusion for models that emit token by token."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from wfst_asr.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wfst_asr.fusion.decoder import FusionDecoder
@@ -11,10 +12,11 @@ if TYPE_CHECKING:
 
 __all__ = ["FusionDecoder", "LogitsProcessor", "Scorer", "Transducer", "beam_search"]
 
-_MODULES = dict(zip(__all__, ["decoder", "logits", "scorer", "transducer", "transducer"], strict=True))
+_MODULES = {
+    "decoder": ["FusionDecoder"],
+    "logits": ["LogitsProcessor"],
+    "scorer": ["Scorer"],
+    "transducer": ["Transducer", "beam_search"],
+}
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _MODULES)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from wfst_asr.decoder.decoder import unpadded
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.fusion.hypotheses import Hypothesis, Step
 from wfst_asr.fusion.models import load_token_model
@@ -66,9 +67,7 @@ class FusionDecoder:
     ) -> list[Result]:
         """Decode several recordings. If they are padded, `lengths` gives the samples of each."""
         scorer = self.prepare(bias=bias, words=words, slots=slots)
-        if lengths is not None:
-            sources = [source[:size] for source, size in zip(sources, lengths, strict=True)]
-        return [self._decode(source, scorer) for source in sources]
+        return [self._decode(source, scorer) for source in unpadded(sources, lengths)]
 
     def stream(self, **options: Any) -> NoReturn:
         raise UnsupportedError("this model hears whole windows, and cannot stream; use a CTC or GMM model for that")

@@ -1,7 +1,8 @@
 """Hidden Markov models: `HMM(MarkovChain(...), Discrete(...))`, or `Gaussians` or `Mixtures`."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from wfst_asr.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wfst_asr.hmm.chain import MarkovChain
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
 __all__ = ["HMM", "Discrete", "Gaussians", "MarkovChain", "Mixtures"]
 
 # Decoding imports this package only for its trees and topologies, so the rest waits until it is asked for.
-_MODULES = dict(zip(__all__, ["model", "discrete", "gaussians", "chain", "mixtures"], strict=True))
+_MODULES = {
+    "chain": ["MarkovChain"],
+    "discrete": ["Discrete"],
+    "gaussians": ["Gaussians"],
+    "mixtures": ["Mixtures"],
+    "model": ["HMM"],
+}
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _MODULES)

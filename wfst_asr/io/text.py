@@ -68,7 +68,8 @@ def read_text(path: StrPath, encoding: str = "utf-8") -> str:
 
 def fields(line: str) -> list[str]:
     """Split on spaces and tabs alone: any other white space may be part of a word."""
-    return _FIELD.findall(line)
+    words = line.split(" ")  # quicker, and enough where single spaces part them, as they nearly always do
+    return _FIELD.findall(line) if "\t" in line or "" in words else words
 
 
 def compose(text: str) -> str:

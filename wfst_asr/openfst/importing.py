@@ -1,7 +1,6 @@
 """Turns a finished H∘L∘G, such as Kaldi's HCLG.fst or TLG.fst, into a graph. It needs no pynini."""
 
 import logging
-import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import Packed
 from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_MARK, WORD, ArcList, make_arcs, pack
+from wfst_asr.graph.frame_shift import check_frame_shift
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.topology import MAX_COLUMNS, Topology
 from wfst_asr.hmm.transitions import TransitionModel
@@ -50,8 +50,7 @@ def import_fst(
     """
     if labels not in (None, COLUMNS, TRANSITION_IDS):
         raise FormatError(f"the labels cannot be {labels!r}; give {COLUMNS} or {TRANSITION_IDS}")
-    if frame_shift is not None and not 0 < frame_shift < math.inf:
-        raise FormatError(f"the frame shift cannot be {frame_shift}; give the seconds between frames, such as 0.02")
+    check_frame_shift(frame_shift)
     loaded = None if model is None else load_model(model)
     gmm = loaded if isinstance(loaded, GmmModel) else None
     names = _names(words, encoding)
