@@ -2,7 +2,8 @@
 
 from wfst_asr.graph import Options
 
-_GMM = Options(beam=170, max_active=4000, word_share=0.65, look_ahead=4, lm_weight=14, word_bonus=-6, lattice_beam=112)
+_HMM_PRUNING = Options(look_ahead=16, narrowing=0.12, word_share=0.85, max_active=20_000)
+_GMM = _HMM_PRUNING.but(beam=220, lm_weight=14, word_bonus=-6, lattice_beam=112)
 NGRAM_DEFAULTS = {
     "characters": Options(beam=8, lm_weight=0.5, unknown_cost=5),
     "pieces": Options(beam=8, lm_weight=0.15, unknown_cost=5),
@@ -10,9 +11,9 @@ NGRAM_DEFAULTS = {
     "hybrid": Options(beam=15, max_active=7000),
 }
 # With the whole n-gram as look-ahead, fewer tokens make as few search errors.
-STATIC_GMM = _GMM.but(max_active=2500, word_share=0.6)
+STATIC_GMM = _GMM.but(beam=200, word_share=0.8)
 # Speaker-adapted GMMs give sharper scores.
-ADAPTED_GMM = Options(beam=185, max_active=7000, look_ahead=4, lm_weight=16, word_bonus=-4, lattice_beam=128)
+ADAPTED_GMM = _HMM_PRUNING.but(beam=240, lm_weight=16, word_bonus=-4, lattice_beam=128)
 
 FEW_WORDS = 1000  # an HMM graph with no more can afford twice the beam, and has fewer ways to recover without it
 

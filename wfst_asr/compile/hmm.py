@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.graph.successors import with_all_successors
 from wfst_asr.graph.topology import HMM_MOVE, HMM_STATE, IMPOSSIBLE, MAX_COLUMNS, SILENT, Hmm
 from wfst_asr.hmm.topology import FINAL, HmmState, Topology
 from wfst_asr.hmm.transitions import TransitionModel
@@ -73,7 +74,7 @@ def hmm_topology(model: TransitionModel, tree: ContextTree, phones: PhoneSet, se
         entries, contexts = first_states[:, :, 0].T, np.tile(left_of, (len(lefts), 1))
         ends_word = np.ones(len(lefts), bool)
     silent = phones.silence is not None
-    return Hmm(
+    hmm = Hmm(
         n_columns=model.n_pdfs,
         n_labels=n,
         is_pause=(np.arange(n) == phones.silence).astype(np.uint8),
@@ -87,6 +88,7 @@ def hmm_topology(model: TransitionModel, tree: ContextTree, phones: PhoneSet, se
         contexts=np.ascontiguousarray(contexts, np.int32),
         boundaries=np.flatnonzero(ends_word).astype(np.int32),
     )
+    return with_all_successors(hmm)
 
 
 def _representatives(classes: Ints) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -18,9 +18,10 @@ class Options:
 
     beam: float = _option(16.0, "Prune hypotheses that cost this much more than the best.", 1e-3, math.inf)
     max_active: int = _option(5000, "Keep about this many hypotheses at most.", 1, math.inf)
+    narrowing: float = _option(0.0, "With N > 500 hypotheses, multiply the beam by 500 / N to this power.", 0, 0.25)
     label_share: float = _option(1.0, "Try the CTC tokens within this share of the beam from a frame's best.", 0.01, 1)
     word_share: float = _option(1.0, "Let an HMM search end words within this share of the beam.", 0.01, 1)
-    look_ahead: int = _option(0, "Prune an HMM search by this many frames to come, too.", 0, 16)
+    look_ahead: int = _option(0, "Prune an HMM search by this many frames to come, too.", 0, 32)
     lm_weight: float = _option(1.0, "Multiplies the graph's costs.", 1e-6)
     word_bonus: float = _option(0.0, "Taken off the cost for each word.")
     blank_penalty: float = _option(0.0, "Added to the cost of each CTC blank.")

@@ -38,6 +38,8 @@ class Topology:
     pause: int = -1  # the label that may repeat between words
     pause_cost: float = 0.0
     word_cost: float = 0.0  # of not pausing after it; a pause costs the difference
+    successors: Ints | None = None  # by column, between offsets: those that may follow it, or none if any may
+    successor_offsets: Ints | None = None
 
     @property
     def n_contexts(self) -> int:
@@ -69,6 +71,9 @@ class Topology:
         stored.check(0 <= self.n_labels <= MAX_LABELS, "topology")
         stored.check(0 < self.n_columns <= MAX_COLUMNS and 0 <= self.delay <= 1, "topology")
         stored.check(-1 <= self.separator < self.n_labels and -1 <= self.pause < self.n_labels, "topology")
+        if self.successors is not None or self.successor_offsets is not None:
+            successors = stored.indices(arrays, "successors", np.int32, self.n_columns)
+            stored.offsets(arrays, "successor_offsets", len(successors), self.n_columns, empty_rows=True)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,6 +18,7 @@ from wfst_asr.graph.build import Packed
 from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_MARK, WORD, ArcList, make_arcs, pack
 from wfst_asr.graph.frame_shift import check_frame_shift
 from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.successors import with_successors
 from wfst_asr.graph.topology import MAX_COLUMNS, Topology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.io.files import StrPath
@@ -89,7 +90,7 @@ def import_fst(
         raise FormatError(f"{place}: no path leads to a final state; check the steps that made the FST")
     return Graph(
         Packed(cells, int(start), np.empty((0, 1), np.int32)),
-        Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)),
+        with_successors(Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)), cells),
         WordTable.of(table),
         _defaults(gmm, loops, n_columns),
         frame_shift=frame_shift or (loaded.frame_shift if loaded else None),

@@ -33,6 +33,7 @@ class Network:
             "returns": pointer(ffi, returns),
             "is_pause": pointer(ffi, topology.is_pause),
             "lm": graph.lm.struct(ffi) if graph.lm else ffi.NULL,
+            "word_costs": pointer(ffi, graph.word_costs) if graph.lm and graph.word_costs is not None else ffi.NULL,
             "spelling": graph.spelling.struct(ffi) if graph.spelling else ffi.NULL,
             "unknown_word": graph.unknown_word,
             "blank": -1,
@@ -41,6 +42,10 @@ class Network:
         if isinstance(topology, Ctc):
             self._fields["blank"] = topology.blank
             self._fields |= {name: pointer(ffi, getattr(topology, name)) for name in ("letters", "letter_offsets")}
+        else:
+            none = np.zeros(topology.n_columns + 1, np.int32)
+            for name in ("successors", "successor_offsets"):
+                self._fields[name] = pointer(ffi, none if topology.successors is None else getattr(topology, name))
         self.struct = ffi.new("Network *", self._fields)
         self.options_struct = ffi.new("Options *", self._options())
 
@@ -50,7 +55,7 @@ class Network:
         return {
             **{
                 name: getattr(options, name)
-                for name in ("label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
+                for name in ("narrowing", "label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
             },
             "look_ahead": 0 if graph.is_ctc else int(options.look_ahead),
             "beam": min(options.beam, WIDEST_BEAM),

@@ -12,9 +12,13 @@ typedef struct {
     const int32_t *returns; /* by site and context: the state that a subgraph returns to, or -1 */
     int32_t n_contexts;
     const LmAutomaton *lm; /* applied at word ends; NULL if the graph holds all of its language model */
+    const float *word_costs; /* by word, with `lm`: the look-ahead that its WORD arcs give back */
 
     const uint8_t *is_pause; /* by unit: whether it belongs to no word */
     int32_t delay;           /* how many of a word's units come after its mark */
+
+    /* HMM only. The columns that may follow c start at successors[successor_offsets[c]]; with none, any may. */
+    const int32_t *successors, *successor_offsets;
 
     /* CTC only. The letters of column c start at letters[letter_offsets[c]]; one more column holds the separator. */
     int32_t blank; /* -1 in an HMM graph */
@@ -24,10 +28,12 @@ typedef struct {
     int32_t unknown_word;
 } Network;
 
+enum { MAX_LOOK_AHEAD = 32 };
 typedef struct {
     float beam, lattice_beam;
     float label_share; /* CTC only: a column is tried if it is within this share of the beam from its frame's best */
     float word_share;  /* HMM only: a word may end within this share of the beam */
+    float narrowing;   /* in a crowd, the beam shrinks by this power of the number of tokens */
     int32_t max_active;
     int32_t look_ahead; /* HMM only: the frames to come that pruning takes into account */
     float lm_weight, word_bonus, blank_penalty;

@@ -25,34 +25,37 @@ static void call(Search *search, const Token *caller, const Arc *arc, const Rest
     }
 }
 
+INLINE void follow(Search *search, const Token *from, const Arc *arc, const Rest *rest) {
+    Token token = *from;
+    charge(&token, search->options.lm_weight * arc->cost);
+    switch (kind_of(arc)) {
+    case EPSILON:
+        token.state = target_of(arc);
+        if (arc->mark != NO_MARK)
+            record(search, &token, arc->mark);
+        arrive(search, &token, rest);
+        break;
+    case WORD:
+        token.state = target_of(arc);
+        if (end_word(search, &token, arc->mark, arc->mark))
+            arrive(search, &token, rest);
+        break;
+    case RETURN:
+        if (end_subgraph(search, &token, arc->mark, arc->target, context_of(arc)))
+            arrive(search, &token, rest);
+        break;
+    case CALL:
+        call(search, &token, arc, rest);
+        break;
+    }
+}
+
 static void follow_epsilons(Search *search, const Token *from, const Rest *rest) {
     if (RARELY(search->depth == MAX_DEPTH))
         search->status = EPSILON_CYCLE;
     search->depth++;
     const Arc *arc = arcs_of(from->state) + from->state->emitting;
-    for (const Arc *end = arc + from->state->epsilons; arc < end && search->status == OK; arc++) {
-        Token token = *from;
-        charge(&token, search->options.lm_weight * arc->cost);
-        switch (kind_of(arc)) {
-        case EPSILON:
-            token.state = target_of(arc);
-            if (arc->mark != NO_MARK)
-                record(search, &token, arc->mark);
-            arrive(search, &token, rest);
-            break;
-        case WORD:
-            token.state = target_of(arc);
-            if (end_word(search, &token, arc->mark, arc->mark))
-                arrive(search, &token, rest);
-            break;
-        case RETURN:
-            if (end_subgraph(search, &token, arc->mark, arc->target, context_of(arc)))
-                arrive(search, &token, rest);
-            break;
-        case CALL:
-            call(search, &token, arc, rest);
-            break;
-        }
-    }
+    for (const Arc *end = arc + from->state->epsilons; arc < end && search->status == OK; arc++)
+        follow(search, from, arc, rest);
     search->depth--;
 }

@@ -1,26 +1,7 @@
 /* Reads a frame's scores. The loops are written for the compiler to vectorise. */
-#include <string.h>
-
 #include "search/native/search.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
-#define VECTORISED
-#endif
-
 enum { BLOCK = 32, FLOAT_INFINITY = 0x7F800000 };
-static const float OUTLOOK_SHARE = 0.15f, OUTLOOK_DECAY = 0.7f;
-
-INLINE float as_float(int32_t bits) {
-    float value;
-    return memcpy(&value, &bits, sizeof value), value;
-}
-
-INLINE int32_t as_bits(float value) {
-    int32_t bits;
-    return memcpy(&bits, &value, sizeof bits), bits;
-}
 
 /* Map floats' bits to integers in the same order, and back. Unlike floats, integers vectorise under `max`. */
 INLINE int32_t ordered(int32_t bits) { return bits ^ (bits < 0 ? INT32_MAX : 0); }
@@ -93,36 +74,6 @@ VECTORISED void list_labels(Search *search, float beam) {
         }
     }
     sort_labels(labels, search->n_labels = n);
-}
-
-INLINE float *queued(const Search *search, int32_t later) {
-    return search->queue + (size_t)((search->frame + later) % (search->options.look_ahead + 1)) * search->network.n_columns;
-}
-
-VECTORISED void queue_row(Search *search) {
-    const float *restrict row = search->row, top = search->top;
-    float *restrict costs = queued(search, search->n_queued++);
-    for (int32_t i = 0, n = search->network.n_columns; i < n; i++)
-        costs[i] = top - row[i];
-}
-
-/* A state lasts for some frames, so a token whose column is about to do badly will soon be pruned anyway. It may have
- * moved on by then, so later frames count for less, and none for more than a share of the beam. */
-VECTORISED Frame unqueue_frame(Search *search) {
-    const int32_t n = search->network.n_columns;
-    const float *costs = queued(search, 0), most = OUTLOOK_SHARE * search->options.beam;
-    float *restrict outlook = search->queue + (size_t)(search->options.look_ahead + 1) * n, weight = 1;
-    memcpy(outlook, costs, (size_t)n * sizeof *outlook);
-    for (int32_t later = 1; later < search->n_queued; later++, weight *= OUTLOOK_DECAY) {
-        const float *restrict coming = queued(search, later);
-        for (int32_t i = 0; i < n; i++)
-            outlook[i] += weight * (coming[i] < most ? coming[i] : most);
-    }
-    int32_t least = INT32_MAX;
-    for (int32_t i = 0; i < n; i++) /* none is negative, so their bits are in order */
-        least = as_bits(outlook[i]) < least ? as_bits(outlook[i]) : least;
-    search->n_queued--;
-    return (Frame){costs, outlook, as_float(least)};
 }
 
 bool are_probabilities(const float *row, int32_t n) {

@@ -3,7 +3,7 @@
 
 #include "search/native/tokens.h"
 
-enum { SLOTS_PER_TOKEN = 4, BINS = 128, WORK_BETWEEN_SIGNALS = 1 << 23 };
+enum { SLOTS_PER_TOKEN = 4, BINS = 128, UNCROWDED = 500, WORK_BETWEEN_SIGNALS = 1 << 23 };
 
 bool grow_tokens(Search *search) {
     Tokens *next = &search->next;
@@ -30,17 +30,9 @@ bool grow_tokens(Search *search) {
     return true;
 }
 
-/* Measure the beam from this token, unless it has no future. A bonus that it has not yet earned is left out, lest the
- * hypotheses that must take over when a bias word fails be pruned for it. */
 void tighten(Search *search, int32_t index, float outlook) {
-    const Token *token = search->next.at + index;
-    float cutoff = outlook + search->beam;
-    for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
-        const Subgraph *subgraph = search->request.subgraphs + i;
-        if ((uintptr_t)token->state - (uintptr_t)subgraph->cells < (size_t)subgraph->n_cells * sizeof(Cell))
-            cutoff += subgraph->credit;
-    }
-    if (cutoff < search->cutoff && settles(token->state))
+    float cutoff = cutoff_from(search, search->next.at[index].state, outlook, search->cutoff);
+    if (cutoff < search->cutoff)
         search->cutoff = cutoff, search->next_best = index;
 }
 
@@ -77,6 +69,8 @@ static void close_frame(Search *search) {
     Token *tokens = search->current.at, *found = tokens + (search->next_best < 0 ? 0 : search->next_best), best = *found;
     *found = tokens[0], tokens[0] = best;
     search->limit = search->cutoff, search->beam = search->options.beam;
+    if (search->current.n > UNCROWDED)
+        search->beam *= powf((float)UNCROWDED / (float)search->current.n, search->options.narrowing);
     if (RARELY(search->current.n > search->options.max_active)) {
         search->limit = crowded_limit(search, best.cost);
         search->beam = fminf(search->beam, 1.05f * (search->limit - best.cost));
@@ -102,7 +96,7 @@ static void step(Search *search) {
         collect_records(search);
 }
 
-static void take_ctc_row(Search *search) {
+static bool take_ctc_row(Search *search, int32_t pause) {
     list_labels(search, search->options.label_share * search->options.beam);
     bool only_blank = search->n_labels == 1;
     if (!only_blank)
@@ -111,13 +105,28 @@ static void take_ctc_row(Search *search) {
         search->base += search->labels->cost;
     else
         step(search);
-    search->resting = only_blank, search->frame++;
+    search->resting = only_blank, search->floor -= search->top, search->frame++;
+    return pause && at_endpoint(search, pause);
 }
 
-/* Search the queued HMM frames, but for the last `kept`. */
-static void drain(Search *search, int32_t kept) {
-    for (; search->n_queued > kept; search->frame++)
-        step(search);
+/* Search the queued HMM frames, but for the last `kept`. Return true if `pause` ends the utterance first. */
+static bool drain(Search *search, int32_t kept, int32_t pause) {
+    while (search->queue.n > kept) {
+        step(search), search->frame++;
+        if (pause && at_endpoint(search, pause))
+            return true;
+    }
+    return false;
+}
+
+/* Rows wait in the queue so as to be looked at together. Those beyond an endpoint's look-ahead are handed back. */
+static bool take_hmm_row(Search *search, int32_t *frame, int32_t end, int32_t pause) {
+    const int32_t kept = search->options.look_ahead;
+    if (!((queue_row(search) || *frame == end) && drain(search, kept, pause)))
+        return false;
+    *frame -= search->queue.n - kept;
+    cut_queue(&search->queue, kept);
+    return true;
 }
 
 int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause) {
@@ -127,18 +136,15 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
         if (work > WORK_BETWEEN_SIGNALS)
             return PAUSED;
         read_row(search, (const char *)scores + (size_t)*frame * row_size, half);
-        if (RARELY(!search->frame && search->status == OK && are_probabilities(search->row, n_columns)))
+        bool is_first = !search->frame && !search->queue.n;
+        if (RARELY(is_first && search->status == OK && are_probabilities(search->row, n_columns)))
             search->status = PROBABILITIES;
         if (search->status != OK)
             break;
-        if (search->network.blank >= 0)
-            take_ctc_row(search);
-        else
-            queue_row(search), drain(search, search->options.look_ahead);
-        search->floor -= search->top, ++*frame;
-        work += (int64_t)search->current.n * (1 + search->n_labels);
-        if (pause && at_endpoint(search, pause))
+        ++*frame;
+        if (search->network.blank >= 0 ? take_ctc_row(search, pause) : take_hmm_row(search, frame, end, pause))
             return ENDPOINT;
+        work += (int64_t)search->current.n * (1 + search->n_labels);
     }
     return search->status;
 }
@@ -148,7 +154,8 @@ void search_begin(Search *search, const Request *request) {
     search->request = request ? *request : (Request){0};
     search->status = OK, search->frame = search->n_records = search->collect_at = 0;
     search->old = search->settled = search->heard_until = search->n_calls = 0;
-    search->base = search->floor = search->n_queued = 0;
+    search->base = search->floor = 0;
+    cut_queue(&search->queue, 0);
     search->resting = search->stuck = false;
     search->beam = search->options.beam;
     Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
@@ -170,7 +177,7 @@ const Outcome *search_finish(Search *search) {
         search->n_labels = 2, search->beam = INFINITY;
         step(search);
     }
-    drain(search, 0);
+    drain(search, 0, 0);
     Token best = search->current.at[0];
     bool complete = false;
     for (int32_t i = 0; i < search->current.n; i++) {
@@ -195,9 +202,9 @@ Search *search_new(const Network *network, const Options *options) {
     search->network = *network, search->options = *options;
     search->shift = 63, search->serial = 1;
     search->widened = malloc((size_t)network->n_columns * sizeof *search->widened);
-    search->queue = malloc((size_t)network->n_columns * (options->look_ahead + 2u) * sizeof *search->queue);
     search->labels = malloc(((size_t)network->n_columns + 2) * sizeof *search->labels);
-    bool allocated = search->widened && search->queue && search->labels && grow_records(search) && grow_tokens(search);
+    bool allocated = search->widened && search->labels && queue_init(&search->queue, network, options) &&
+                     grow_records(search) && grow_tokens(search);
     search->current = search->next, search->next = (Tokens){0};
     return allocated && grow_tokens(search) ? search : (search_free(search), NULL);
 }
@@ -206,7 +213,8 @@ void search_free(Search *search) {
     if (!search)
         return;
     free(search->current.at), free(search->next.at), free(search->table), free(search->labels);
-    free(search->widened), free(search->queue);
+    free(search->widened), free(search->queue.costs), free(search->queue.outlook);
+    free(search->stays.at), free(search->moves.at), free(search->untried.at);
     free(search->records), free(search->path), free(search->fates), free(search->spans), free(search->words);
     free(search->calls), free(search);
 }

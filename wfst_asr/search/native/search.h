@@ -1,33 +1,18 @@
-/* What the search's files share. A frame goes: scores.c reads the row, ctc.c or hmm.c passes the tokens along emitting
- * arcs, closure.h follows the other arcs, tokens.h keeps the best token for each key, and search.c prunes. */
+/* What the search's files share. A frame goes: scores.c reads the row, queue.c holds it while an HMM looks ahead, ctc.c or
+ * hmm.c passes the tokens along emitting arcs, closure.h follows the other arcs, tokens.h keeps the best token for each
+ * key, and search.c prunes. */
 #pragma once
 #include "graph/native/arcs.h"
 #include "search/native/api.h"
-
-#if defined(__GNUC__)
-#define INLINE static inline __attribute__((always_inline))
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
-#define PREFETCH(address) __builtin_prefetch(address)
-#else
-#define INLINE static __forceinline
-#define RARELY(condition) (condition)
-#define PREFETCH(address) ((void)(address))
-#endif
-
-INLINE int lowest_bit(uint32_t bits) {
-#if defined(__GNUC__)
-    return __builtin_ctz(bits);
-#else
-    return (int)log2f((float)(bits & (0u - bits)));
-#endif
-}
+#include "search/native/machine.h"
+#include "search/native/outlook.h"
 
 /* A hypothesis. Two with the same first four fields have the same future, so only the cheaper is kept. */
 typedef struct {
     const State *state;
     int32_t lm;       /* the n-gram's state; with no n-gram, the site that its subgraph returns to */
     int32_t side;     /* the state of the bias phrases; while a word is spelled out, of the spelling model */
-    uint16_t held;    /* the CTC column of the last frame */
+    uint16_t held;    /* the column of the last frame */
     uint16_t history; /* a hash of its words, while a lattice is kept */
     float cost;       /* above Search.base */
     float graph;      /* the part of the cost since its last record that is not acoustic */
@@ -39,6 +24,19 @@ typedef struct {
     int32_t n;
     int64_t room;
 } Tokens;
+
+/* An arc that an HMM token may take, or with none its self-loop; and the cost by which that is pruned. */
+typedef struct {
+    const Arc *arc;
+    int32_t token;
+    float cost;
+} Step;
+
+typedef struct {
+    Step *at;
+    int32_t n;
+    int64_t room;
+} Steps;
 
 /* A CTC column that is worth trying in this frame. */
 typedef struct {
@@ -57,7 +55,15 @@ typedef struct {
     uint64_t key;
     LmArc arc;
 } Answer;
-enum { ANSWER_BITS = 12 };
+enum { ANSWER_BITS = 14 };
+
+typedef struct {
+    float *costs; /* a ring of rows, and one more for a frame's outlook */
+    float tops[MAX_LOOK_AHEAD + LANES];
+    int32_t n, size;
+    Outlook *outlook;      /* or NULL */
+    int32_t lane, n_lanes; /* the next frame's, and how many hold estimates */
+} Queue;
 
 struct Search {
     Network network;
@@ -83,8 +89,8 @@ struct Search {
     const float *row; /* the scores that were last read */
     float top;        /* the highest of them */
     float *widened;   /* room for float16 scores */
-    float *queue;     /* HMM: a ring of the costs of this frame and those read beyond it, and a row for their outlook */
-    int32_t n_queued;
+    Queue queue;
+    Steps stays, moves, untried;
     Label *labels;
     int32_t n_labels;
 
@@ -107,18 +113,22 @@ struct Search {
 /* The states of a word that is being spelled out: before its first letter, and after. */
 extern const State SPELLING[2];
 
-/* An HMM frame by column: its cost, and that plus how the column fares in the frames to come. */
+/* An HMM frame by column: its cost, and that plus an estimate for the frames to come. */
 typedef struct {
     const float *costs, *outlook;
     float least; /* of the outlook */
 } Frame;
 
-/* scores.c: set `row` and `top`, or the status; then list the row's live CTC columns, or queue it as an HMM frame. */
+/* scores.c: set `row` and `top`, or the status; then list the row's live CTC columns. */
 void read_row(Search *search, const void *scores, bool half);
 void list_labels(Search *search, float beam);
-void queue_row(Search *search);
-Frame unqueue_frame(Search *search);
 bool are_probabilities(const float *row, int32_t n);
+
+/* queue.c: add the row, and tell whether the queue is full; take the next frame; keep only the first n. */
+bool queue_init(Queue *queue, const Network *network, const Options *options);
+bool queue_row(Search *search);
+Frame unqueue_frame(Search *search);
+void cut_queue(Queue *queue, int32_t n);
 
 /* ctc.c and hmm.c: fill `next` with a token and all that it reaches at once; or with the tokens after one frame. */
 void ctc_start(Search *search, Token token);
@@ -142,7 +152,7 @@ const Outcome *report_final(Search *search, Token token, bool complete);
 /* words.c: pay for the end of a word, and record it; the second also leaves the subgraph. False if it cannot end. */
 bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word);
 bool end_subgraph(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t context);
-void foresee_word(const Search *search, int32_t state, int32_t word);
+void foresee_words(Search *search, const Steps *ends);
 void start_spelling(const Search *search, Token *token);
 bool spell(Search *search, Token *token, int32_t letter);
 bool end_utterance(const Search *search, Token *token);

@@ -12,6 +12,18 @@ INLINE void record(Search *search, Token *token, int32_t mark) {
     token->trace = search->n_records++, token->graph = 0;
 }
 
+/* Return `cutoff`, or a lower one measured from a token in `state`, unless it has no future. A bonus that it has not
+ * yet earned is left out, lest the hypotheses that must take over when a bias word fails be pruned for it. */
+INLINE float cutoff_from(const Search *search, const State *state, float outlook, float cutoff) {
+    float own = outlook + search->beam;
+    for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
+        const Subgraph *subgraph = search->request.subgraphs + i;
+        if ((uintptr_t)state - (uintptr_t)subgraph->cells < (size_t)subgraph->n_cells * sizeof(Cell))
+            own += subgraph->credit;
+    }
+    return own < cutoff && settles(state) ? own : cutoff;
+}
+
 INLINE uint32_t home_of(const Search *search, const Token *token) {
     uint64_t sides = (uint64_t)(uint32_t)token->lm << 32 | (uint32_t)token->side;
     uint64_t place = (uint64_t)(uintptr_t)token->state >> 4 ^ (uint64_t)token->held << 28;

@@ -2,7 +2,7 @@
 #include "lm/native/advance.h"
 #include "search/native/tokens.h"
 
-enum { MAX_SUPPRESSED_UNITS = 64 };
+enum { MAX_SUPPRESSED_UNITS = 64, QUESTIONS = 64 };
 
 const State SPELLING[2] = {{0}};
 
@@ -13,20 +13,32 @@ static float advance_phrases(const Search *search, Token *token, int32_t word) {
 /* No answer has key 0, which is that of an empty place. */
 static uint64_t key_of(int32_t state, int32_t word) { return ((uint64_t)state + 1) << 32 | (uint32_t)word; }
 
-void foresee_word(const Search *search, int32_t state, int32_t word) {
-    if (search->answers[mix(key_of(state, word)) >> (64 - ANSWER_BITS)].key != key_of(state, word))
-        lm_prefetch(search->network.lm, state, word);
-}
+static Answer *answer_for(Search *search, uint64_t key) { return search->answers + (mix(key) >> (64 - ANSWER_BITS)); }
 
 static float ask_lm(Search *search, int32_t *state, int32_t word) {
     uint64_t key = key_of(*state, word);
-    Answer *answer = search->answers + (mix(key) >> (64 - ANSWER_BITS));
+    Answer *answer = answer_for(search, key);
     if (answer->key != key) {
         answer->key = key, answer->arc.cost = lm_advance(search->network.lm, *state, word, &answer->arc.next);
         lm_prefetch_state(search->network.lm, answer->arc.next);
     }
     *state = answer->arc.next;
     return answer->arc.cost;
+}
+
+/* Fetch the answers that these steps will want, many at a time, so that the waits for memory overlap. */
+void foresee_words(Search *search, const Steps *ends) {
+    for (const Step *end = ends->at, *last = end + ends->n; end < last;) {
+        int32_t states[QUESTIONS], words[QUESTIONS], n = 0;
+        for (; end < last && n < QUESTIONS; end++) {
+            uint64_t key = key_of(states[n] = search->next.at[end->token].lm, words[n] = end->arc->mark);
+            n += (end->arc->label == WORD) & (answer_for(search, key)->key != key);
+        }
+        for (int32_t i = 0; i < n; i++)
+            lm_prefetch(search->network.lm, states[i], words[i]);
+        for (int32_t i = 0; i < n; i++)
+            ask_lm(search, states + i, words[i]);
+    }
 }
 
 /* `matched` is the word as the bias phrases know it. */
