@@ -41,9 +41,8 @@ def pieces(part: str) -> Iterator[Row]:
 
 
 def triphones(part: str) -> Iterator[Row]:
-    yield from ours("librispeech-hmm", part, [125, 140, 155])
-    yield from ours("librispeech-hmm", part, [125, 140, 155], static=True)
-    yield from ours("librispeech-hmm", part, [195, 220], max_active=15_000, word_share=0.8)
+    yield from ours("librispeech-hmm", part, [140, 160, 180, 200, 260])
+    yield from ours("librispeech-hmm", part, [140, 160, 180, 220, 260], static=True)
     speech, graph = Speech.load("librispeech-hmm", part), kaldi_graph("librispeech-hmm")
     for beam in (9, 10, 11):
         command = [BASELINES / "kaldi_hmm_decode.sh", HMM / "model", graph, HMM / part, str(beam)]

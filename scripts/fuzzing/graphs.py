@@ -32,7 +32,7 @@ def targets(folder: Path) -> Iterator[Target]:
 class _Sample:
     def __init__(self, path: Path, voice: Voice) -> None:
         self.name, self.path, self.content = path.name, path.with_suffix(".bad"), path.read_bytes()
-        self.settings, self.groups = file.read(path)
+        _, self.settings, self.groups = file.read(path)
         self.speech = [voice(text) for text in ("call al today", "play the cat", "sat quiz")]
 
     def targets(self) -> Iterator[Target]:
@@ -70,7 +70,7 @@ class _Sample:
     def _use(self, settings: object, groups: file.Groups, rng: Random | None = None) -> None:
         """Give each array its own allocation: AddressSanitizer cannot see a read past one in a mapped file."""
         copies = {group: {name: array.copy() for name, array in arrays.items()} for group, arrays in groups.items()}
-        with mock.patch.object(file, "read", return_value=(settings, copies)):
+        with mock.patch.object(file, "read", return_value=(file.VERSION, settings, copies)):
             self._search(Graph.load(self.path), rng or Random(0))
 
     def _search(self, graph: Graph, rng: Random) -> None:

@@ -47,7 +47,7 @@ def test_a_later_format_asks_for_an_upgrade(books, tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore")
 def test_wrong_arrays_under_a_right_checksum_are_refused_or_safe(voice, saved, tmp_path):
-    rng, (settings, groups), scores, refused = np.random.default_rng(1), file.read(saved), voice("the cat"), 0
+    rng, (_, settings, groups), scores, refused = np.random.default_rng(1), file.read(saved), voice("the cat"), 0
     names = [(group, name) for group in groups for name, array in groups[group].items() if array.nbytes >= 4]
     for group, name in [*names, *[("graph", "cells")] * 40]:
         array = groups[group][name].copy()

@@ -101,10 +101,11 @@ def test_endpoints_fall_at_long_silences_whatever_the_chunks(size):
 
 
 @pytest.mark.parametrize("size", [1, 7, 10**6])
-def test_an_hmms_endpoints_fall_in_its_silence(size):
-    frames = (["SIL"] * 40 + ["x"] * 5 + ["z"] * 5) * 3
+@pytest.mark.parametrize("look_ahead", [0, 3, 32])  # the last sees the next word, which must stay with its utterance
+def test_an_hmms_endpoints_fall_in_its_silence(size, look_ahead):
+    frames = (["SIL"] * 40 + ["x"] * 5 + ["z"] * 5) * 3 + ["SIL"] * 5
     scores = np.where(np.array(frames)[:, None] == PHONES, 0, -30).astype(np.float32)
-    results = fed(Decoder(tiny_graph("hmm"), look_ahead=3).stream(endpoint=0.3), scores, size)
+    results = fed(Decoder(tiny_graph("hmm"), look_ahead=look_ahead).stream(endpoint=0.3), scores, size)
     assert [[word[:3] for word in r.words] for r in results] == [[("ab", t + 0.8, t + 1.0)] for t in range(3)]
 
 

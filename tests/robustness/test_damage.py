@@ -84,11 +84,11 @@ def test_a_transition_that_is_more_than_certain_is_refused():
 def parts(tmp_path_factory):
     graph = add_words(Voice("triphones").compile(lm=ngram()), {"al": "a l"})
     graph.save(path := tmp_path_factory.mktemp("graph") / "g")
-    return file.read(path)
+    return file.read(path)[1:]
 
 
 def load(settings, groups):
-    with mock.patch.object(file, "read", return_value=(settings, groups)):
+    with mock.patch.object(file, "read", return_value=(file.VERSION, settings, groups)):
         return Graph.load("g")
 
 
@@ -128,7 +128,7 @@ def test_a_graph_with_an_array_of_no_type_is_refused(tmp_path):
 
 def test_a_spotting_graph_must_start_between_phrases(write, tmp_path):
     Voice("characters").compile(grammar=write("g.txt", "call al"), spot=True).save(tmp_path / "g")
-    settings, groups = file.read(tmp_path / "g")
+    _, settings, groups = file.read(tmp_path / "g")
     assert load(settings, groups).spotting
     with pytest.raises(FormatError, match="damaged"):
         load(settings | {"grammar": [settings["grammar"][0], 0]}, groups)

@@ -9,6 +9,7 @@ import pytest
 from search_support import ngram, random_model
 
 from wfst_asr import Decoder, compile_graph
+from wfst_asr.compile import look_ahead
 from wfst_asr.compile.hmm import described_model
 from wfst_asr.lexicon import Lexicon, Pronunciation
 from wfst_asr.lm.automaton import Arcs
@@ -157,14 +158,16 @@ def acoustics(rng, topology):
     return sources | {"lexicon": lexicon}, words, [hmms(transitions, tree, scale), fst], transitions.n_pdfs
 
 
+COMPOSED_NGRAMS = {"side n-gram": 1000, "pruned look-ahead": 6, "unigram look-ahead": 0}
 TOPOLOGIES = ["characters", "blank inside", "no separator", "pieces", "ctc phones"]
 TOPOLOGIES += ["hmm:1", "hmm:3", "hmm:4,loop=0.4,skip=0.2", "triphones", "left biphones", "right biphones", "chain"]
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("kind", ["grammar", "static", "side n-gram"])
+@pytest.mark.parametrize("kind", ["grammar", "static", *COMPOSED_NGRAMS])
 @pytest.mark.parametrize("topology", TOPOLOGIES)
-def test_the_best_cost_is_that_of_pyninis_shortest_path(topology, kind, seed):
+def test_the_best_cost_is_that_of_pyninis_shortest_path(topology, kind, seed, monkeypatch):
+    monkeypatch.setattr(look_ahead, "MOST_COMPOSED", COMPOSED_NGRAMS.get(kind, 0))
     rng = np.random.default_rng([seed, TOPOLOGIES.index(topology)])
     sources, words, transducers, width = acoustics(rng, topology)
     more, g = language(rng, words, kind)

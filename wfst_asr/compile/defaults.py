@@ -13,15 +13,16 @@ NGRAM_DEFAULTS = {
 # With the whole n-gram as look-ahead, fewer tokens make as few search errors.
 STATIC_GMM = _GMM.but(beam=200, word_share=0.8)
 # Speaker-adapted GMMs give sharper scores.
-ADAPTED_GMM = _HMM_PRUNING.but(beam=240, lm_weight=16, word_bonus=-4, lattice_beam=128)
+ADAPTED_GMM = _HMM_PRUNING.but(beam=260, lm_weight=16, word_bonus=-4, lattice_beam=128)
 
-FEW_WORDS = 1000  # an HMM graph with no more can afford twice the beam, and has fewer ways to recover without it
+FEW_WORDS = 1000  # an HMM graph with no more can afford a wider beam, and has fewer ways to recover without it
+_FEW_WORDS_WIDENING = {"gmm": 1.25, "hybrid": 2}
 
 
 def default_options(
     kind: str, few_words: bool = False, open_vocabulary: bool = False, adapted: bool = False, static: bool = False
 ) -> Options:
     options = ADAPTED_GMM if adapted else STATIC_GMM if static and kind == "gmm" else NGRAM_DEFAULTS[kind]
-    if kind in ("gmm", "hybrid"):
-        return options.but(beam=2 * options.beam) if few_words else options
+    if kind in _FEW_WORDS_WIDENING:
+        return options.but(beam=_FEW_WORDS_WIDENING[kind] * options.beam) if few_words else options
     return options if open_vocabulary else options.for_closed_vocabulary()

@@ -8,9 +8,10 @@ import numpy as np
 
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
+from wfst_asr.compile.look_ahead import LookAhead, part_to_compose
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.graph.build import assemble
-from wfst_asr.graph.cells import CALL, EPSILON, FINAL, WORD, ArcList, make_arcs, no_arcs
+from wfst_asr.graph.cells import CALL, EPSILON, FINAL, ArcList, make_arcs
 from wfst_asr.graph.graph import MAX_WORDS, OPEN
 from wfst_asr.graph.sounds import Given, Spelled, Variants
 from wfst_asr.graph.topology import Topology
@@ -36,20 +37,16 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, 
     unigrams = prune(model, order=1)
     word_costs = unigrams.cost[unigrams.level(1)]
 
-    if static:
-        words = word_graph(Arcs.from_ngram(model), model.end_word)
-    else:
-        known = np.flatnonzero(word_costs < np.inf)
-        words = no_arcs(1).plus(0, make_arcs(len(known), known, word_costs[known]))
-        words.arcs[known == model.end_word] = make_arcs(1, FINAL, 0)
+    part = model if static else part_to_compose(model, unigrams, topology)
+    look_ahead = None if static else LookAhead(part, slots, word_costs)
+    words = look_ahead.words if look_ahead else word_graph(Arcs.from_ngram(model), model.end_word)
     for number, word in enumerate(slots, 1):
         uses = words.arcs["label"] == word
         words.arcs["label"][uses], words.arcs["mark"][uses] = CALL, number
     graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, mark=0)), variants, sounds.gap, topology)
     del words
-    if not static:  # at its end, a word gets back what it was charged, and pays what the whole model asks
-        ends = graph.arcs["label"] == WORD
-        graph.arcs["cost"][ends] -= word_costs[graph.arcs["mark"][ends]]
+    if look_ahead:
+        look_ahead.refund(graph)
     log.info("Applying the topology to %s states", f"{graph.n_states:,}")
     return {
         "packed": assemble(graph, topology),
@@ -57,6 +54,7 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, 
         "words": WordTable.of(model.words),
         "calls": (OPEN, *(model.words[word] for word in slots)),
         "word_costs": word_costs,
+        "composed_order": part.order,
         "lm": None if static else Automaton.from_ngram(model),
         "spelling": _spelling_model(variants, topology) if isinstance(sounds, Spelled) else None,
     }

@@ -36,10 +36,10 @@ class Stream:
             raise UnsupportedError("the stream has finished; begin another with decoder.stream()")
         scores, ended = self._search.checked(self._scorer.accept(chunk) if self._scorer else chunk), []
         while (taken := self._search.advance(scores, self._pause)) is not None:
-            result, scores = self._read(self._search.finish()), scores[taken:]
+            result, scores = self._read(outcome := self._search.finish()), scores[taken:]
             if result.nearest or result.text:
                 ended.append(result)
-            self._first_frame += self._search.frames
+            self._first_frame += outcome.frames
             self._begin()
         return ended
 

@@ -31,6 +31,7 @@ def graph_info(graph: Graph | StrPath) -> dict[str, Any]:
         "frame_shift": graph.frame_shift,
         "lexicon_words": len(sounds.lexicon) if isinstance(sounds, Spoken) else None,
         "language_model": _language_model(graph),
+        "composed_order": graph.composed_order if graph.lm else None,
         "ngram_states": graph.lm.n_states if graph.lm else None,
         "words": len(vocabulary(graph)),
         "added_words": len({entry.text for entry in graph.added}),

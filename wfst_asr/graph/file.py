@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath, replacing
 
-VERSION = 1
+VERSION = 2
 
 Groups = Mapping[str, Mapping[str, NDArray[Any]]]
 
@@ -47,7 +47,8 @@ def write(path: StrPath, settings: dict[str, Any], groups: Groups) -> None:
         stream.writelines([_PREAMBLE.pack(_MAGIC, VERSION, len(header), checksum.intdigest()), header, *blocks])
 
 
-def read(path: StrPath) -> tuple[dict[str, Any], Groups]:
+def read(path: StrPath) -> tuple[int, dict[str, Any], Groups]:
+    """Return the file's version, its settings and its arrays."""
     with open(path, "rb") as stream:
         preamble = stream.read(_PREAMBLE.size)
         if preamble.startswith(_OPENFST):
@@ -56,8 +57,10 @@ def read(path: StrPath) -> tuple[dict[str, Any], Groups]:
             raise FormatError(f"{path}: this is not a graph; give the file that `wfst-asr compile` wrote")
         content = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))[_PREAMBLE.size :]
     _, version, header_size, checksum = _PREAMBLE.unpack(preamble)
-    if version != VERSION:
-        raise FormatError(f"{path}: the graph has format {version}, and this release reads {VERSION}; upgrade wfst-asr")
+    if not 0 < version <= VERSION:
+        raise FormatError(
+            f"{path}: the graph has format {version}, and {VERSION} is the newest known; upgrade wfst-asr"
+        )
     if xxhash.xxh3_64_intdigest(content) != checksum:
         raise damaged(path, "its checksum is wrong")
     try:
@@ -66,7 +69,7 @@ def read(path: StrPath) -> tuple[dict[str, Any], Groups]:
             group: {name: _array(data, *layout) for name, layout in arrays.items()}
             for group, arrays in header["arrays"].items()
         }
-        return header["settings"], groups
+        return version, header["settings"], groups
     except (AttributeError, LookupError, OverflowError, RecursionError, SyntaxError, TypeError, ValueError) as error:
         raise damaged(path, "its header is wrong") from error
 

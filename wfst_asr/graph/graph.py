@@ -14,6 +14,7 @@ from wfst_asr.graph.build import Packed
 from wfst_asr.graph.cells import ARC, CALL, EPSILON, ArcList, find_states
 from wfst_asr.graph.options import Options
 from wfst_asr.graph.sounds import Sounds, Spelled, sounds_from_parts, sounds_parts
+from wfst_asr.graph.successors import with_all_successors
 from wfst_asr.graph.topology import Ctc, Hmm, Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import Entry, as_entries
@@ -45,6 +46,7 @@ class Graph:
 
     word_costs: NDArray[np.float32] | None = None  # an n-gram's cost of each word, out of context
     lm: Automaton | None = None  # the n-gram, unless all of it is in the cells
+    composed_order: int = 1  # of the n-gram that is in the cells: with `lm`, as look-ahead
     spelling: Automaton | None = None
 
     grammar: ArcList | None = None  # G
@@ -92,6 +94,7 @@ class Graph:
             "grammar": self.grammar and self.grammar[:2],
             "given": [entry[:4] for entry in self.given],
             "added": [entry[:4] for entry in self.added],
+            "composed_order": self.composed_order,
             **{name: getattr(self, name) for name in ("frame_shift", "model_id", "calls", "outputs", "spotting")},
         }
         groups |= {
@@ -109,7 +112,7 @@ class Graph:
     @classmethod
     def load(cls, path: StrPath) -> "Graph":
         """Map a graph file, and refuse it unless it is whole and safe to search."""
-        settings, groups = file.read(path)
+        version, settings, groups = file.read(path)
         try:
             graph = cls._from_parts(settings, defaultdict(dict, groups), str(path))
             graph._check()
@@ -117,7 +120,15 @@ class Graph:
             raise file.damaged(path, str(error).removeprefix(f"{path}: ").partition(";")[0]) from error
         except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise file.damaged(path, "a part is missing or wrong") from error
-        return graph
+        return graph._from_format_1() if version == 1 else graph
+
+    def _from_format_1(self) -> "Graph":
+        """It has no successors, and its options prune word ends before any look-ahead is added to their costs."""
+        if not isinstance(self.topology, Hmm):
+            return self.with_defaults(look_ahead=0)
+        graph = replace(self, topology=with_all_successors(self.topology))
+        is_tight = self.defaults.look_ahead and self.defaults.word_share < 0.85
+        return graph.with_defaults(look_ahead=16, word_share=0.85) if is_tight else graph
 
     @classmethod
     def _from_parts(cls, settings: dict[str, Any], groups: file.Groups, path: str) -> "Graph":
@@ -142,6 +153,7 @@ class Graph:
             added=_entries(settings["added"], path),
             word_costs=stored.vector(costs, "costs", np.float32, len(words)) if costs else None,
             lm=Automaton.from_arrays(groups["lm"], path) if groups["lm"] else None,
+            composed_order=int(settings.get("composed_order", 1)),  # format 1 has none
             spelling=Automaton.from_arrays(groups["spelling"], path) if groups["spelling"] else None,
             grammar=grammar,
             meaning=dict(groups["meaning"]),

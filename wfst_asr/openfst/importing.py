@@ -145,8 +145,8 @@ def _columns(fst: Fst, n_columns: int | None, place: str) -> Ints:
 
 def _defaults(gmm: GmmModel | None, loops: Ints, n_columns: int) -> Options:
     """Choose by the kind of graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
-    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs need a wider beam than ours
-        return default_options("gmm").but(word_bonus=0.0, beam=200.0, max_active=7000, word_share=1.0)
+    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs use epsilons not only at words' ends
+        return default_options("gmm").but(word_bonus=0.0, word_share=1.0)
     if gmm or 4 * np.bincount(loops, minlength=1).max() <= len(loops):
         return default_options("hybrid")
     return default_options("characters" if n_columns <= _MOST_CHARACTERS else "pieces")

@@ -27,13 +27,14 @@ class Network:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
         (cells, start, returns), topology = graph.packed, graph.topology
+        refunds = graph.word_costs if graph.lm and graph.composed_order == 1 else None
         self._fields = {
             "cells": pointer(ffi, cells, "Cell"),
             "start": start,
             "returns": pointer(ffi, returns),
             "is_pause": pointer(ffi, topology.is_pause),
             "lm": graph.lm.struct(ffi) if graph.lm else ffi.NULL,
-            "word_costs": pointer(ffi, graph.word_costs) if graph.lm and graph.word_costs is not None else ffi.NULL,
+            "word_costs": ffi.NULL if refunds is None else pointer(ffi, refunds),
             "spelling": graph.spelling.struct(ffi) if graph.spelling else ffi.NULL,
             "unknown_word": graph.unknown_word,
             "blank": -1,

@@ -6,6 +6,9 @@
 
 enum { MAX_COMPARISONS = 256 }; /* for one pair of arcs; past that, both stay */
 
+/* A path that backs off in the graph's look-ahead costs the same as one that does not, but for this. */
+static const double ROUNDING = 1e-3;
+
 typedef struct {
     int32_t first, last; /* the arcs into it that are kept */
     int32_t number;      /* at the end: whether it leads anywhere, and then what it is renumbered to */
@@ -36,7 +39,7 @@ static bool is_repeat(Comparison *c, const WordArc *arc, const WordArc *other, d
 }
 
 static bool repeats(const WordArc *arcs, const Node *nodes, const WordArc *arc, const WordArc *other) {
-    return is_repeat(&(Comparison){arcs, nodes, MAX_COMPARISONS}, arc, other, 0);
+    return is_repeat(&(Comparison){arcs, nodes, MAX_COMPARISONS}, arc, other, ROUNDING);
 }
 
 /* Add an arc to those that `node` keeps, which end the array so far. Its first always stays. */

@@ -12,7 +12,7 @@ typedef struct {
     const int32_t *returns; /* by site and context: the state that a subgraph returns to, or -1 */
     int32_t n_contexts;
     const LmAutomaton *lm; /* applied at word ends; NULL if the graph holds all of its language model */
-    const float *word_costs; /* by word, with `lm`: the look-ahead that its WORD arcs give back */
+    const float *word_costs; /* by word: what all its WORD arcs give back of the look-ahead; or NULL */
 
     const uint8_t *is_pause; /* by unit: whether it belongs to no word */
     int32_t delay;           /* how many of a word's units come after its mark */
@@ -114,7 +114,8 @@ void search_free(Search *search);
 void search_begin(Search *search, const Request *request);
 
 /* Search rows of float32 scores, or float16 if `half`, from `*frame` up to `end`, and move `*frame` on. It stops at a
- * bad row; with ENDPOINT after `pause` frames of silence, unless that is 0; and with PAUSED now and then, for signals. */
+ * bad row; with ENDPOINT after `pause` frames of silence, unless that is 0; and with PAUSED now and then, for signals.
+ * The rows that an HMM search has read beyond an endpoint stay queued for the utterance that is begun next. */
 int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause);
 
 /* The best path so far; and the best of all, which ends the utterance. NULL means that memory ran out. */

@@ -114,23 +114,13 @@ static bool drain(Search *search, int32_t kept, int32_t pause) {
     while (search->queue.n > kept) {
         step(search), search->frame++;
         if (pause && at_endpoint(search, pause))
-            return true;
+            return search->goes_on = true;
     }
     return false;
 }
 
-/* Rows wait in the queue so as to be looked at together. Those beyond an endpoint's look-ahead are handed back. */
-static bool take_hmm_row(Search *search, int32_t *frame, int32_t end, int32_t pause) {
-    const int32_t kept = search->options.look_ahead;
-    if (!((queue_row(search) || *frame == end) && drain(search, kept, pause)))
-        return false;
-    *frame -= search->queue.n - kept;
-    cut_queue(&search->queue, kept);
-    return true;
-}
-
 int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause) {
-    const int32_t n_columns = search->network.n_columns;
+    const int32_t n_columns = search->network.n_columns, kept = search->options.look_ahead;
     const size_t row_size = (size_t)n_columns * (half ? sizeof(uint16_t) : sizeof(float));
     for (int64_t work = 0; *frame < end && search->status == OK; work += n_columns / 16 + 1) {
         if (work > WORK_BETWEEN_SIGNALS)
@@ -142,11 +132,11 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
         if (search->status != OK)
             break;
         ++*frame;
-        if (search->network.blank >= 0 ? take_ctc_row(search, pause) : take_hmm_row(search, frame, end, pause))
+        if (search->network.blank >= 0 ? take_ctc_row(search, pause) : queue_row(search) && drain(search, kept, pause))
             return ENDPOINT;
         work += (int64_t)search->current.n * (1 + search->n_labels);
     }
-    return search->status;
+    return search->status == OK && drain(search, kept, pause) ? ENDPOINT : search->status;
 }
 
 void search_begin(Search *search, const Request *request) {
@@ -155,7 +145,9 @@ void search_begin(Search *search, const Request *request) {
     search->status = OK, search->frame = search->n_records = search->collect_at = 0;
     search->old = search->settled = search->heard_until = search->n_calls = 0;
     search->base = search->floor = 0;
-    cut_queue(&search->queue, 0);
+    if (!search->goes_on)
+        clear_queue(&search->queue);
+    search->goes_on = false;
     search->resting = search->stuck = false;
     search->beam = search->options.beam;
     Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
@@ -177,7 +169,8 @@ const Outcome *search_finish(Search *search) {
         search->n_labels = 2, search->beam = INFINITY;
         step(search);
     }
-    drain(search, 0, 0);
+    if (!search->goes_on)
+        drain(search, 0, 0);
     Token best = search->current.at[0];
     bool complete = false;
     for (int32_t i = 0; i < search->current.n; i++) {

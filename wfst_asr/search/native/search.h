@@ -60,7 +60,7 @@ enum { ANSWER_BITS = 14 };
 typedef struct {
     float *costs; /* a ring of rows, and one more for a frame's outlook */
     float tops[MAX_LOOK_AHEAD + LANES];
-    int32_t n, size;
+    int32_t first, n, size;
     Outlook *outlook;      /* or NULL */
     int32_t lane, n_lanes; /* the next frame's, and how many hold estimates */
 } Queue;
@@ -84,6 +84,7 @@ struct Search {
     double base;  /* the cost that tokens' costs are measured from */
     double floor; /* the cost of every frame's best score */
     bool resting; /* every token holds the blank */
+    bool goes_on; /* an endpoint was found, so the queued frames belong to the next utterance */
     bool stuck;   /* some frame left no token, and was passed over */
 
     const float *row; /* the scores that were last read */
@@ -124,11 +125,11 @@ void read_row(Search *search, const void *scores, bool half);
 void list_labels(Search *search, float beam);
 bool are_probabilities(const float *row, int32_t n);
 
-/* queue.c: add the row, and tell whether the queue is full; take the next frame; keep only the first n. */
+/* queue.c: add the row, and tell whether the queue is full; take the next frame. */
 bool queue_init(Queue *queue, const Network *network, const Options *options);
 bool queue_row(Search *search);
 Frame unqueue_frame(Search *search);
-void cut_queue(Queue *queue, int32_t n);
+void clear_queue(Queue *queue);
 
 /* ctc.c and hmm.c: fill `next` with a token and all that it reaches at once; or with the tokens after one frame. */
 void ctc_start(Search *search, Token token);
