@@ -145,7 +145,7 @@ def oracle_rate(lattices: Path, words: Path, references: dict[str, list[str]]) -
 def oracle(part: str) -> None:
     """Both sides' processor seconds run from features to a written archive, without loading the graph."""
     speech, lattices, words = Speech.load(NAME, part), WORK / "ours.lat", WORK / "ours.lat.words.txt"
-    for options in ({}, {"beam": 180, "lattice_beam": 165, "max_active": 7000, "word_share": 1}):
+    for options in ({}, {"lattice_beam": 140}):
         decoder = Decoder(books_graph(NAME), model=MODEL, **options)
 
         def work(decoder: Decoder = decoder) -> dict[str, Result]:

@@ -35,7 +35,7 @@ GRAMMAR_DEFAULTS = {
         free_letter=1.4,
     ),
     "gmm": GrammarDefaults(
-        Options(beam=300, look_ahead=4, lm_weight=15, lattice_beam=160, max_active=3000),
+        Options(beam=300, look_ahead=8, narrowing=0.12, lm_weight=15, lattice_beam=160, max_active=3000),
         spotting_beam=130,
         tolerance=Tolerance(local=6.4, slack=30, overall=8.0, spotted=6.0),
         free_word=2,
