@@ -88,9 +88,10 @@ def import_fst(
     cells, (start,) = pack(graph, [graph.start], hmm=True)
     if not (cells["label"] == FINAL).any():
         raise FormatError(f"{place}: no path leads to a final state; check the steps that made the FST")
+    topology = Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8))
     return Graph(
         Packed(cells, int(start), np.empty((0, 1), np.int32)),
-        with_successors(Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8)), cells),
+        with_successors(topology, cells) if gmm else topology,
         WordTable.of(table),
         _defaults(gmm, loops, n_columns),
         frame_shift=frame_shift or (loaded.frame_shift if loaded else None),
@@ -145,8 +146,8 @@ def _columns(fst: Fst, n_columns: int | None, place: str) -> Ints:
 
 def _defaults(gmm: GmmModel | None, loops: Ints, n_columns: int) -> Options:
     """Choose by the kind of graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
-    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs use epsilons not only at words' ends
-        return default_options("gmm").but(word_bonus=0.0, word_share=1.0)
+    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs need a wider beam than ours
+        return default_options("gmm").but(word_bonus=0.0, beam=240.0, word_share=1.0)
     if gmm or 4 * np.bincount(loops, minlength=1).max() <= len(loops):
         return default_options("hybrid")
     return default_options("characters" if n_columns <= _MOST_CHARACTERS else "pieces")

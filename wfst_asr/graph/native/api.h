@@ -15,10 +15,12 @@ typedef struct {
 } Limits;
 bool check_cells(const Cell *cells, int32_t n, const Limits *limits, uint8_t *is_state);
 
-/* List in `found` the other columns that the `depth` states on `stack`, which `column` leads to, can read next. Return
- * how many, stopping at `most` + 1. The two `seen` start zeroed, and serve one call for each column. */
-int32_t find_successors(const Cell *cells, int32_t column, int32_t *stack, int32_t depth, int32_t *seen_cells,
-                        int32_t *seen_columns, int32_t *found, int32_t most);
+/* Lists the other columns that an HMM graph can read straight after one, and returns how many; or 0 if there are over
+ * `most`. Ask once for each column. NULL means that memory ran out. */
+typedef struct Successors Successors;
+Successors *successors_new(const Cell *cells, int32_t n_cells, int32_t n_columns);
+void successors_free(Successors *successors);
+int32_t successors_of(Successors *successors, int32_t column, int32_t *found, int32_t most);
 
 /* Pronunciations to arrange in prefix trees. Entry i hangs from the state roots[i] and ends in the arc ends[i]. */
 typedef struct {
