@@ -1,7 +1,8 @@
-"""Hands NumPy arrays to the C extensions."""
+"""Makes NumPy arrays, and hands them to the C extensions."""
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 _C_TYPES = {
@@ -11,6 +12,11 @@ _C_TYPES = {
     "f4": "float[]",
     "f8": "double[]",
 }
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Return any array as NumPy's, a torch tensor on a GPU included."""
+    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values)
 
 
 def pointer(ffi: Any, array: NDArray[Any], struct: str | None = None) -> Any:

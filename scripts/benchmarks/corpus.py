@@ -14,20 +14,19 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.books import books_graph
 from benchmarks.common import DATA, ROOT, WFST_ASR, WORK, report, run
-from wfst_asr import compile_graph, read_inputs
+from wfst_asr import read_inputs
 from wfst_asr.io.archives import writing_archive
 from wfst_asr.io.transcripts import read_utt2spk
 
 CTC, HMM = DATA / "ctc-char", DATA / "librispeech-hmm"
 SOURCES = {"ctc": CTC / "test.npz", "hmm": HMM / "test/feats.ark"}
-MODELS = {"ctc": {"tokens": CTC / "tokens.txt"}, "hmm": {"model": HMM / "model", "lexicon": HMM / "lexicon.txt"}}
+NAMES = {"ctc": "ctc-char", "hmm": "librispeech-hmm"}
 
 
 def graph(kind: str) -> Path:
-    if not (path := WORK / f"corpus-{kind}.wfst").exists():
-        compile_graph(lm=DATA / "lm/books3.arpa.gz", **MODELS[kind]).save(path)
-    return path
+    return books_graph(NAMES[kind])
 
 
 def corpus(kind: str, size: int) -> list[object]:

@@ -17,6 +17,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix, as_matrix
+from wfst_asr.native import as_array
 
 Scoring = Callable[[NDArray[Any]], ArrayLike]
 ModelLike = StrPath | AcousticModel | Scoring
@@ -47,10 +48,8 @@ class FunctionModel(AcousticModel):
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
         heard = self.needs_audio or isinstance(source, Audio | str | os.PathLike)
         source = self._source(source) if heard else np.asarray(source)
-        scores: Any = self._function(source.samples(self._rate()) if isinstance(source, Audio) else source)
-        if hasattr(scores, "detach"):  # a torch tensor, perhaps on a GPU
-            scores = scores.detach().float().cpu()
-        yield as_matrix(np.asarray(scores), "the model's output")
+        scores = self._function(source.samples(self._rate()) if isinstance(source, Audio) else source)
+        yield as_matrix(as_array(scores), "the model's output")
 
     def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> "_Collector":
         return _Collector(self, sample_rate)

@@ -44,6 +44,7 @@ def with_filler_label(topology: Topology) -> Topology:
     """Return the topology in which the label `topology.n_labels` is the filler."""
     label, column = topology.n_labels, topology.n_columns
     sizes: dict[str, Any] = {"n_labels": label + 1, "n_columns": column + 1}
+    sizes |= {"successors": None, "successor_offsets": None}  # any column may follow the filler's, and it any
     if isinstance(topology, Ctc):  # the column of the last separator stays last
         offsets = topology.letter_offsets
         letters = [topology.separator, label] if topology.pause == topology.separator >= 0 else [label]

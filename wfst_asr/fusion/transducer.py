@@ -11,6 +11,7 @@ import numpy as np
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.hypotheses import Floats, Hypothesis, Step, cheapest, ended, log_softmax
 from wfst_asr.fusion.scorer import Scorer, State
+from wfst_asr.native import as_array
 
 MAX_SYMBOLS = 10  # in one frame
 
@@ -119,7 +120,7 @@ class _Search:
 
     def _logits(self, frame: Any, prefixes: list[_Prefix]) -> Floats:
         logits = self.model.join(frame, [prefix.network for prefix in prefixes])
-        return np.array(logits.detach().float().cpu().numpy() if hasattr(logits, "detach") else logits, np.float32)
+        return as_array(logits).astype(np.float32)
 
     def _join(self, frame: Any, prefixes: list[_Prefix]) -> tuple[Floats, list[list[tuple[int, float]]]]:
         """Return each prefix's log-probabilities of the tokens, and its likely durations with their costs."""

@@ -9,7 +9,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import OPEN
 from wfst_asr.graph.topology import Ctc
-from wfst_asr.native import pointer
+from wfst_asr.native import as_array, pointer
 from wfst_asr.search._native import ffi, lib
 from wfst_asr.symbols import WILDCARD
 
@@ -135,10 +135,8 @@ def _allocated(result: Any) -> Any:
 
 
 def _as_floats(scores: Any) -> NDArray[Any]:
-    if hasattr(scores, "detach"):  # a torch tensor, perhaps on a GPU
-        scores = scores.detach().float().cpu().numpy()
     try:
-        array = np.asarray(scores)
+        array = as_array(scores)
         if array.dtype.kind not in "fiu":
             raise TypeError
     except (TypeError, ValueError):
