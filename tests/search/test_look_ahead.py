@@ -122,3 +122,19 @@ def test_a_graph_without_successors_still_looks_ahead(voice):
     graph = voice.compile(lm=ngram())
     bare = replace(graph, topology=replace(graph.topology, successors=None, successor_offsets=None))
     assert Decoder(bare).decode(voice("all the cats play")).text == "all the cats play"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_endpoints_do_not_depend_on_the_chunks_even_at_the_inputs_end(voice, seed):
+    rng, decoder = np.random.default_rng(seed), Decoder(voice.compile(lm=ngram(), frame_shift=0.01))
+    speech = voice("the cat")
+    scores = np.concatenate([part for n in rng.integers(5, 60, 6) for part in (speech, speech[-1:].repeat(n, 0))])
+    for end in range(len(scores) - 30, len(scores)):
+        found = []
+        for size in (1, 7, end):
+            stream = decoder.stream(endpoint=0.2)
+            ended = [r for first in range(0, end, size) for r in stream.accept(scores[first : min(first + size, end)])]
+            found.append([result.to_dict() for result in (*ended, stream.finish())])
+        assert found[0] == found[1] == found[2]
+        assert len(found[0]) > 2
+        assert " ".join(result["text"] for result in found[0]).split()[:10] == ["the", "cat"] * 5

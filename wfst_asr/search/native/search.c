@@ -3,7 +3,7 @@
 
 #include "search/native/tokens.h"
 
-enum { SLOTS_PER_TOKEN = 4, BINS = 128, UNCROWDED = 500, WORK_BETWEEN_SIGNALS = 1 << 23 };
+enum { SLOTS_PER_TOKEN = 4, BINS = 128, UNCROWDED = 500, FEW_FRAMES = 4, WORK_BETWEEN_SIGNALS = 1 << 23 };
 
 bool grow_tokens(Search *search) {
     Tokens *next = &search->next;
@@ -136,7 +136,9 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
             return ENDPOINT;
         work += (int64_t)search->current.n * (1 + search->n_labels);
     }
-    return search->status == OK && drain(search, kept, pause) ? ENDPOINT : search->status;
+    /* Looking ahead costs as much for one frame as for many, so a stream of single frames is searched a few at a time. */
+    const int32_t waiting = kept && search->queue.n > kept ? (search->queue.n - kept) % FEW_FRAMES : 0;
+    return search->status == OK && drain(search, kept + waiting, pause) ? ENDPOINT : search->status;
 }
 
 void search_begin(Search *search, const Request *request) {
