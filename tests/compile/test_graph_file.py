@@ -2,6 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
+import xxhash
 from search_support import ngram
 
 from wfst_asr import Decoder, FormatError, Graph, WfstAsrError
@@ -35,6 +36,15 @@ def test_any_cut_or_changed_byte_is_refused(saved, tmp_path):
             bad.write_bytes(content)
             with pytest.raises(FormatError, match=r"bad\.wfst: .*; "):
                 Graph.load(bad)
+
+
+def test_arrays_that_do_not_start_on_a_cache_line_are_refused(saved, tmp_path):
+    magic, version, size, _ = file._PREAMBLE.unpack_from(good := saved.read_bytes())
+    content = b" " + good[file._PREAMBLE.size :]
+    preamble = file._PREAMBLE.pack(magic, version, size + 1, xxhash.xxh3_64_intdigest(content))
+    (tmp_path / "bad").write_bytes(preamble + content)
+    with pytest.raises(FormatError, match="out of place"):
+        Graph.load(tmp_path / "bad")
 
 
 def test_a_later_format_asks_for_an_upgrade(books, tmp_path, monkeypatch):

@@ -63,6 +63,8 @@ def read(path: StrPath) -> tuple[int, dict[str, Any], Groups]:
         )
     if xxhash.xxh3_64_intdigest(content) != checksum:
         raise damaged(path, "its checksum is wrong")
+    if (_PREAMBLE.size + header_size) % _CACHE_LINE:
+        raise damaged(path, "its arrays are out of place")
     try:
         header, data = json.loads(bytes(content[:header_size])), content[header_size:]
         groups = {
