@@ -1,5 +1,6 @@
 """Kaldi's programs as an oracle, a small model, and damage for parsers."""
 
+import os
 import shutil
 import subprocess
 
@@ -37,7 +38,8 @@ def kaldi(program, *args):
     """Return what a Kaldi program prints."""
     if not shutil.which(program):
         pytest.skip(f"needs Kaldi's {program} on the PATH")
-    done = subprocess.run([program, *map(str, args)], capture_output=True)
+    env = os.environ | {"LD_PRELOAD": ""}  # scripts/sanitize preloads a C++ library that Kaldi may not run with
+    done = subprocess.run([program, *map(str, args)], capture_output=True, env=env)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode()
 

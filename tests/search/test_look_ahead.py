@@ -125,16 +125,18 @@ def test_a_graph_without_successors_still_looks_ahead(voice):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_endpoints_do_not_depend_on_the_chunks_even_at_the_inputs_end(voice, seed):
-    rng, decoder = np.random.default_rng(seed), Decoder(voice.compile(lm=ngram(), frame_shift=0.01))
-    speech = voice("the cat")
-    scores = np.concatenate([part for n in rng.integers(5, 60, 6) for part in (speech, speech[-1:].repeat(n, 0))])
-    for end in range(len(scores) - 30, len(scores)):
+def test_endpoints_do_not_depend_on_the_chunks_even_at_the_inputs_end(seed):
+    graph = compile_graph(tokens=PHONES, topology="hmm:1", lexicon={"ab": "a b"}, lm=ngram(["ab"]), frame_shift=0.01)
+    pauses = [*np.random.default_rng(seed).integers(12, 40, 2), 30]
+    decoder, counts = Decoder(graph, look_ahead=8), set()
+    scores = frames([column for pause in pauses for column in (1, 1, 2, 2, *[0] * pause)], len(PHONES), 30)
+    for end in range(len(scores) - 16, len(scores) - 4):
         found = []
         for size in (1, 7, end):
-            stream = decoder.stream(endpoint=0.2)
+            stream = decoder.stream(endpoint=0.1)
             ended = [r for first in range(0, end, size) for r in stream.accept(scores[first : min(first + size, end)])]
             found.append([result.to_dict() for result in (*ended, stream.finish())])
         assert found[0] == found[1] == found[2]
-        assert len(found[0]) > 2
-        assert " ".join(result["text"] for result in found[0]).split()[:10] == ["the", "cat"] * 5
+        assert [result["text"] for result in found[0][:3]] == ["ab"] * 3
+        counts.add(len(found[0]))
+    assert counts == {3, 4}  # so the last endpoint fell among these ends
