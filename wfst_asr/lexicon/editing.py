@@ -30,7 +30,7 @@ def add_words(path: StrPath, entries: Iterable[Entry], output: StrPath, encoding
     original = _bytes(path)
     lines = [line for _, line in read_lines(path, encoding)]
     held = parse_lines(enumerate(lines, 1), str(path), encoding)
-    added = _new_variants(Lexicon.of(held, str(path)), entries)
+    added = _new_variants(Lexicon.of(held, str(path)), list(entries))
 
     text = original.decode(encoding)
     newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
@@ -69,9 +69,10 @@ def _bytes(path: StrPath) -> bytes:
         return stream.read()
 
 
-def _new_variants(lexicon: Lexicon, entries: Iterable[Entry]) -> list[Pronunciation]:
+def _new_variants(lexicon: Lexicon, entries: list[Entry]) -> list[Pronunciation]:
     phones = PhoneSet(lexicon.phones, source=lexicon.source)
     pronouncer = Pronouncer(lexicon, phones, lambda: LetterToSound.train(lexicon))
+    pronouncer = pronouncer.expecting(entry.text for entry in entries if not entry.sounds)
     added: dict[tuple[str, tuple[str, ...]], Pronunciation] = {}
     for entry in entries:
         if entry.like or entry.weight is not None:
