@@ -1,4 +1,4 @@
-"""Builds the C. Each `wfst_asr/PACKAGE/native/` folder becomes `wfst_asr.PACKAGE._native`, which exposes its api.h."""
+"""Builds the C. The `wfst_asr/*/native/` folders become one extension, `wfst_asr._native`, with all their api.h."""
 
 import os
 import re
@@ -13,17 +13,19 @@ GCC_FLAGS = "-O3 -fvisibility=hidden -fno-wrapv -fno-math-errno -fno-trapping-ma
 OWN_FLAGS = os.environ.get("WFST_ASR_CFLAGS", "").split()  # unlike CFLAGS, these come last and so win
 
 
-def extension(package: str, scratch: str = "build") -> Extension:
-    folder = ROOT / package / "native"
+def extension(scratch: str = "build") -> Extension:
+    includes = "".join(
+        f'#include "{api.relative_to(ROOT).as_posix()}"\n' for api in sorted(ROOT.glob("*/native/api.h"))
+    )
     ffi = FFI()
-    ffi.cdef(declarations(folder / "api.h"))
-    ffi.set_source(f"wfst_asr.{package}._native", f'#include "{package}/native/api.h"')
-    glue = Path(scratch, f"{package}_glue.c")
+    ffi.cdef(declarations(includes, set()))
+    ffi.set_source("wfst_asr._native", includes)
+    glue = Path(scratch, "glue.c")
     glue.parent.mkdir(parents=True, exist_ok=True)
     ffi.emit_c_code(str(glue))
     return Extension(
-        f"wfst_asr.{package}._native",
-        sources=[path.as_posix() for path in (glue, *sorted(folder.glob("*.c")))],
+        "wfst_asr._native",
+        sources=[path.as_posix() for path in (glue, *sorted(ROOT.glob("*/native/*.c")))],
         depends=[path.as_posix() for path in sorted(ROOT.glob("*/native/*.h"))],
         include_dirs=[str(ROOT)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
@@ -33,14 +35,17 @@ def extension(package: str, scratch: str = "build") -> Extension:
     )
 
 
-def declarations(header: Path) -> str:
-    """Return a header as cffi reads it: our own includes spelled out, other directives dropped."""
-    text = re.sub(r'^#include "(.+)"$', lambda m: declarations(ROOT / m[1]), header.read_text("utf-8"), flags=re.M)
-    return re.sub(r"^#(include|pragma).*$", "", text, flags=re.M)
+def declarations(text: str, seen: set[str]) -> str:
+    """Return C as cffi reads it: each of our own includes spelled out once, and other directives dropped."""
+
+    def spelled_out(include: re.Match[str]) -> str:
+        if include[1] in seen:
+            return ""
+        seen.add(include[1])
+        return declarations((ROOT / include[1]).read_text("utf-8"), seen)
+
+    return re.sub(r"^#(include|pragma).*$", "", re.sub(r'^#include "(.+)"$', spelled_out, text, flags=re.M), flags=re.M)
 
 
 if __name__ == "__main__":
-    setup(
-        ext_modules=[extension(api.parts[1]) for api in sorted(ROOT.glob("*/native/api.h"))],
-        options={"bdist_wheel": {"py_limited_api": "cp311"}},
-    )
+    setup(ext_modules=[extension()], options={"bdist_wheel": {"py_limited_api": "cp311"}})

@@ -6,7 +6,7 @@ from wfst_asr.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wfst_asr.compile import compile_graph
-    from wfst_asr.custom import add_words
+    from wfst_asr.context import add_words
     from wfst_asr.decoder import Decoder, Stream
     from wfst_asr.errors import FormatError, InputWarning, UnsupportedError, WfstAsrError
     from wfst_asr.evaluate.alignment import Aligner, Alignment
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "compile": ["compile_graph"],
-    "custom": ["add_words"],
+    "context": ["add_words"],
     "decoder": ["Decoder", "Stream"],
     "errors": ["FormatError", "InputWarning", "UnsupportedError", "WfstAsrError"],
     "evaluate.alignment": ["Aligner", "Alignment"],

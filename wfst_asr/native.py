@@ -1,9 +1,11 @@
-"""Makes NumPy arrays, and hands them to the C extensions."""
+"""Makes NumPy arrays, and hands them to the C extension."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wfst_asr._native import ffi
 
 _C_TYPES = {
     **{f"i{size}": f"int{8 * size}_t[]" for size in (1, 2, 4, 8)},
@@ -19,7 +21,7 @@ def as_array(values: Any) -> NDArray[Any]:
     return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values)
 
 
-def pointer(ffi: Any, array: NDArray[Any], struct: str | None = None) -> Any:
+def pointer(array: NDArray[Any], struct: str | None = None) -> Any:
     """Return a C view of a contiguous array, typed by its dtype so that cffi refuses a mismatch.
 
     An array of records needs the name of its `struct`. The view keeps the array alive; a C field set from it does not.

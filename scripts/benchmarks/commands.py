@@ -17,7 +17,7 @@ from wfst_asr.acoustic.model import load_model
 from wfst_asr.acoustic.speakers import with_speakers
 from wfst_asr.errors import InputWarning
 from wfst_asr.evaluate.wer import score
-from wfst_asr.grammar.arcs import Arcs
+from wfst_asr.fst.arrays import Arcs
 from wfst_asr.grammar.load import load_grammar
 from wfst_asr.io.archives import writing_archive
 from wfst_asr.io.transcripts import read_transcripts

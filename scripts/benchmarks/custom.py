@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.books import BOOKS, HMM, Speech, books_graph, ctc_peer
 from benchmarks.common import DATA, ROOT, report
 from wfst_asr import Decoder, Graph, InputWarning, compile_graph
-from wfst_asr.custom.words import new_word_cost
+from wfst_asr.context.words import new_word_cost
 from wfst_asr.evaluate.wer import score
 from wfst_asr.io.lists import read_bias
 from wfst_asr.lexicon import Lexicon, read_lexicon

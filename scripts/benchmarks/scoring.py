@@ -11,10 +11,10 @@ import soxr
 
 from benchmarks.common import DATA, WORK, clock, report, run
 from wfst_asr.acoustic.base import drain, joined
+from wfst_asr.acoustic.dense_scorer import DenseScorer, instruction_sets
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.model import load_model
-from wfst_asr.acoustic.scorer import Scorer, instruction_sets
 from wfst_asr.acoustic.speakers import with_speakers
 from wfst_asr.evaluate.wer import align
 from wfst_asr.io.archives import writing_archive
@@ -86,7 +86,7 @@ def gmm(_):
     report(scorer="gmm-compute-likes", us_a_frame=1e6 * (kaldi(None) - loading) / len(frames))
     expected, gmms = next(read_inputs(WORK / "likes.ark")).load(), model.gmms
     for name in instruction_sets():
-        score = Scorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, name)
+        score = DenseScorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, name)
         seconds = fastest(lambda score=score: [len(score(frames[i : i + 96])) for i in range(0, len(frames), 96)])
         errors = abs(score(frames) - expected)
         spread = {"mean_error": errors.mean(), "error_999": np.quantile(errors, 0.999), "max_error": errors.max()}

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from wfst_asr.acoustic.scorer import Scorer, instruction_sets
+from wfst_asr.acoustic.dense_scorer import DenseScorer, instruction_sets
 from wfst_asr.errors import FormatError
 
 every_kernel = pytest.mark.parametrize("kernel", instruction_sets())
@@ -23,7 +23,7 @@ def exact(gmms, features):
 
 
 def scorer(gmms, kernel):
-    return Scorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, kernel)
+    return DenseScorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, kernel)
 
 
 @every_kernel

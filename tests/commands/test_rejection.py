@@ -108,7 +108,7 @@ def test_the_mismatch_is_that_of_the_worst_stretch_or_of_all_the_words(voice):
         path = result.details.path
         excess, steps = path["cost"] - np.cumsum(path["graph"]), path["frame"]
         if graph.is_ctc:
-            steps = np.cumsum([np.diff(topology.letter_offsets)[-8 - m] if m <= -8 else 0 for m in path["mark"]])
+            steps = np.cumsum([np.diff(topology.letter_offsets)[-8 - m] if m <= -8 else 0 for m in path["olabel"]])
         pairs = [(i, j) for j in range(len(path)) for i in range(j)]
         worst = max((excess[j] - excess[i]) / (steps[j] - steps[i] + slack) for i, j in pairs) / local
         if graph.is_ctc:

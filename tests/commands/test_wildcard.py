@@ -1,7 +1,7 @@
 import pytest
 
 from wfst_asr import Decoder, Graph
-from wfst_asr.custom import add_words
+from wfst_asr.context import add_words
 from wfst_asr.errors import FormatError
 
 REMINDERS = "remind me to $* {task} [at noon {when}]\nplay $* {song} by $* {artist}\nstop"

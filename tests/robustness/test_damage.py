@@ -103,7 +103,7 @@ def load(settings, groups):
         {"added": [[1, None, None, None]]},
         {"added": [["al", {}, None, None]]},
         {"added": [["al", None, 1, None]]},
-        {"topology": {"pause_cost": []}},
+        {"topology": {"silence_cost": []}},
         {"topology": {"delay": 1.0}},
     ],
     ids=str,

@@ -170,7 +170,7 @@ def test_a_neural_model_with_too_many_tokens_is_refused(write, tmp_path):
         ("graph.cells.MAX_CELLS", lambda root: compile_graph(tokens=CHARACTERS, lm=ngram())),
         ("compile.ngram.MAX_WORDS", lambda root: compile_graph(tokens=CHARACTERS, lm=ngram())),
         (
-            "custom.parts.MAX_ENTRIES",
+            "context.parts.MAX_ENTRIES",
             lambda root: Decoder(compile_graph(tokens=CHARACTERS, lm=ngram()), words=[*"uvwxyz"]),
         ),
     ],

@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from wfst_asr.acoustic import fmllr
+from wfst_asr.acoustic.adaptation import FILE
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.sparse_scorer import SparseScorer, certain
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm import Mixtures
 from wfst_asr.hmm.network import POSTERIOR, Scores, Spans, bounds
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.lexicon import Lexicon
-from wfst_asr.train import fmllr
-from wfst_asr.train.adaptation import FILE, adapting
 from wfst_asr.train.gmms import as_gmms
 from wfst_asr.train.graphs import expanded, triphones
 from wfst_asr.train.phones import Inventory
 from wfst_asr.train.recipe import train
-from wfst_asr.train.scorer import Scorer, certain
 from wfst_asr.train.trees import Events, monophone_tree, triphone_tree
 
 INVENTORY = Inventory.of(Lexicon.of({"x": "A1 A0 B C D"}))
@@ -38,7 +38,7 @@ def test_the_sparse_scorer_agrees_with_the_library_s_mixtures(dim):
     rng = np.random.default_rng(dim)
     mixtures = random_mixtures(rng, [1, 4, 5, 19, 2], dim)
     x = mixtures.sample(rng.integers(5, size=70), rng).astype(np.float32)
-    scorer, densities, dense = Scorer(as_gmms(mixtures)), mixtures.log_densities(x), rng.random((70, 5))
+    scorer, densities, dense = SparseScorer(as_gmms(mixtures)), mixtures.log_densities(x), rng.random((70, 5))
     listed = np.array([(t, pdf, weight) for (t, pdf), weight in np.ndenumerate(dense)], POSTERIOR)
     total, statistics = scorer.statistics(x, listed)
     mixtures.gaussians.centre[:] = 0
@@ -90,7 +90,7 @@ def distorted_speaker(rng, n_frames):
     mixtures, pdfs = random_mixtures(rng, [1] * 20, 3), rng.integers(20, size=n_frames)
     true = fmllr.identity(3) + 0.2 * rng.normal(size=(3, 4))
     x = np.linalg.solve(true[:, :3], (mixtures.sample(pdfs, rng) - true[:, 3]).T).T.astype(np.float32)
-    terms = fmllr.frame_terms(Scorer(as_gmms(mixtures)), x, certain(np.arange(n_frames), pdfs))
+    terms = fmllr.frame_terms(SparseScorer(as_gmms(mixtures)), x, certain(np.arange(n_frames), pdfs))
     return (
         fmllr.objective(x, terms),
         true,
@@ -121,7 +121,7 @@ def test_with_a_prior_fmllr_finds_what_a_general_optimiser_finds():
 
 def test_adapting_raises_a_new_speaker_s_likelihood(trained, speech):
     plain, said = GmmModel.load(trained), list(speech(1, 10, seed=9).features.values())
-    model = adapting(plain, trained)
+    model, plain.adaptation = GmmModel.load(trained), None
     speaker = model.speaker(said)
     before = np.concatenate([plain.scores(x, plain.speaker(said)).max(1) for x in said]).mean()
     after = np.concatenate([model.scores(x, speaker).max(1) for x in said]).mean()
@@ -133,7 +133,7 @@ def test_adapting_raises_a_new_speaker_s_likelihood(trained, speech):
 
 def test_a_damaged_adaptation_file_is_refused_or_harmless(trained, speech, tmp_path):
     shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
-    model, whole, rng = GmmModel.load(tmp_path), (trained / FILE).read_bytes(), np.random.default_rng(0)
+    whole, rng = (trained / FILE).read_bytes(), np.random.default_rng(0)
     x, refused = speech(1, 1).features["s0-0"], 0
     for case in range(60):
         content = bytearray(whole[: rng.integers(len(whole))] if case < 10 else whole)
@@ -141,7 +141,7 @@ def test_a_damaged_adaptation_file_is_refused_or_harmless(trained, speech, tmp_p
             content[place] = rng.integers(256)
         (tmp_path / FILE).write_bytes(content)
         try:
-            assert np.isfinite(adapting(model, tmp_path).scores(x)).all()
+            assert np.isfinite(GmmModel.load(tmp_path).scores(x)).all()
         except FormatError:
             refused += 1
     assert refused >= 10

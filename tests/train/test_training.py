@@ -17,7 +17,6 @@ from wfst_asr.hmm.network import Scores, Spans, bounds
 from wfst_asr.io.audio import Audio
 from wfst_asr.lexicon import PhoneSet, read_lexicon
 from wfst_asr.train import data_folder
-from wfst_asr.train.adaptation import adapting
 from wfst_asr.train.graphs import expanded, triphones
 from wfst_asr.train.recipe import STAGES, train
 from wfst_asr.train.stages import Trainer
@@ -35,7 +34,7 @@ def aligned_phones(model, lexicon, text, scores):
 @pytest.mark.parametrize("stage", STAGES)
 def test_each_stage_finds_the_true_phones_of_new_speakers(trained, corpus, speech, stage):
     folder, new = trained / "stages" / stage, speech(1, 10, seed=5)
-    model, lexicon = adapting(GmmModel.load(folder), folder), read_lexicon(corpus / "lexicon.txt")
+    model, lexicon = GmmModel.load(folder), read_lexicon(corpus / "lexicon.txt")
     speaker, names = model.speaker(new.features.values()), np.array([name.split("_")[0] for name in model.phones])
     right = [
         names[aligned_phones(model, lexicon, new.texts[id], model.scores(matrix, speaker))] == new.phones[id]
@@ -137,7 +136,7 @@ def test_one_short_utterance_gives_a_finite_model(speech, tmp_path, constant):
     said.features["s0-0"][:, : 5 if constant else 1] = 1
     folder = said.write(tmp_path / "data")
     train(folder, folder / "lexicon.txt", tmp_path / "model")
-    model = adapting(GmmModel.load(tmp_path / "model"), tmp_path / "model")
+    model = GmmModel.load(tmp_path / "model")
     assert np.isfinite(model.scores(said.features["s0-0"])).all()
 
 
@@ -191,7 +190,7 @@ def test_mistakes_are_named(corpus, trained, tmp_path):
 
 def test_training_needs_no_pynini_and_adapting_no_scipy():
     code = (
-        "import sys, wfst_asr.train.adaptation; assert 'scipy' not in sys.modules;"
+        "import sys, wfst_asr.acoustic.adaptation; assert 'scipy' not in sys.modules;"
         "import wfst_asr.train.recipe; assert 'pynini' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

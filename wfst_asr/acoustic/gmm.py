@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.acoustic.scorer import MAX_DIM, Scorer
+from wfst_asr.acoustic.dense_scorer import MAX_DIM, DenseScorer
 from wfst_asr.errors import FormatError
 from wfst_asr.io.kaldi_objects import KaldiReader
 from wfst_asr.io.kaldi_writer import KaldiWriter
@@ -65,8 +65,8 @@ class DiagGmms:
             return np.log(self.weights) - spread.sum(axis=1) / 2
 
     @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.offsets, self.weights, self.means, self.variances)
+    def scorer(self) -> DenseScorer:
+        return DenseScorer(self.offsets, self.weights, self.means, self.variances)
 
     def scores(self, features: ArrayLike) -> NDArray[np.float32]:
         """Return the [frames, pdfs] log-likelihoods of [frames, dim] features."""

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wfst_asr.acoustic import adaptation as adaptations
 from wfst_asr.acoustic import pipeline as pipelines
+from wfst_asr.acoustic.adaptation import MOST_FRAMES, Adaptation
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
+from wfst_asr.acoustic.dense_scorer import checked_features
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.pipeline import FeaturePipeline, FeatureStream, Speaker
-from wfst_asr.acoustic.scorer import checked_features
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.hmm.topology import MAX_PHONE
 from wfst_asr.hmm.transitions import TransitionModel
@@ -29,7 +31,14 @@ BLOCK_FRAMES = 96  # of scores: a few hundred kilobytes, which the search reads 
 
 _FEATURE_FRAMES = 20 * BLOCK_FRAMES
 _CONFS = [f"{folder}{kind}.conf" for folder in ("", "conf/") for kind in ("mfcc", "fbank")]
-_OPTIONAL_FILES = (*pipelines.FILES, *_CONFS[:2], "final.alimdl", "frame_shift", "frame_subsampling_factor")
+_OPTIONAL_FILES = (
+    *pipelines.FILES,
+    *_CONFS[:2],
+    adaptations.FILE,
+    "final.alimdl",
+    "frame_shift",
+    "frame_subsampling_factor",
+)
 
 
 class GmmModel(AcousticModel):
@@ -48,9 +57,10 @@ class GmmModel(AcousticModel):
         front_end: FrontEnd | None = None,
         unadapted_gmms: DiagGmms | None = None,
         frame_shift: float | None = None,
+        adaptation: Adaptation | None = None,
     ) -> None:
         self.transitions, self._tree, self._phones = transitions, tree, phones
-        self.gmms, self.unadapted_gmms = gmms, unadapted_gmms
+        self.gmms, self.unadapted_gmms, self.adaptation = gmms, unadapted_gmms, adaptation
         self.pipeline, self.front_end = pipeline or FeaturePipeline(), front_end
         self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
         self.sample_rate = front_end.sample_rate if front_end else None
@@ -102,21 +112,39 @@ class GmmModel(AcousticModel):
         return _present(self.front_end, "mfcc.conf")
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
-        parts = []
+        parts, kept, room = [], [], MOST_FRAMES if self.adaptation else 0
         for source in sources if self.uses_speakers else ():
             if not (isinstance(source, Audio) and source.live):
                 with suppress(FormatError):  # reported when the utterance is scored
-                    parts.append(Speaker.of(self._raw_blocks(self._source(source))).stats)
-        return Speaker(np.sum(parts, axis=0)) if any(stats[0, -1] for stats in parts) else None
+                    blocks: Iterable[NDArray[np.float32]] = self._raw_blocks(self._source(source))
+                    if room and len(raw := joined(blocks)):
+                        blocks = [raw]
+                        kept.append(raw[:room].copy())
+                        room -= len(kept[-1])
+                    parts.append(Speaker.of(blocks).stats)
+        parts = [stats for stats in parts if stats.ndim and stats[0, -1]]
+        if not parts:
+            return None
+        speaker = Speaker(np.sum(parts, axis=0))
+        if not (self.adaptation and self.gmms):
+            return speaker
+        features = joined(self.pipeline.apply(raw, speaker) for raw in kept)
+        return speaker._replace(transform=self.adaptation.transform(features, self.gmms, self._mixtures(None)))
 
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[NDArray[np.float32]]:
+        speaker = speaker or self._adapted_to(source)
         gmms = self._mixtures(speaker)
         for features in self._features(source, speaker):
             for start in range(0, len(features), BLOCK_FRAMES):
                 yield gmms.scores(features[start : start + BLOCK_FRAMES])
 
     def scores(self, source: Input, speaker: Speaker | None = None) -> NDArray[np.float32]:
+        speaker = speaker or self._adapted_to(source)
         return self._mixtures(speaker).scores(joined(self._features(source, speaker)))
+
+    def _adapted_to(self, source: Input) -> Speaker | None:
+        """Return an utterance as a speaker of its own, if the model adapts."""
+        return self.speaker([source]) if self.adaptation else None
 
     def _features(self, source: Input, speaker: Speaker | None) -> Iterator[NDArray[np.float32]]:
         source = self._source(source)
@@ -150,6 +178,10 @@ class GmmModel(AcousticModel):
             model = cls(transitions, tree, phones, gmms, pipeline, front_end, unadapted)
         except FormatError as error:
             raise FormatError(f"{folder}: {error}") from error
+        if (folder / adaptations.FILE).is_file():
+            if not (gmms and unadapted):
+                raise FormatError(f"{folder}: there is {adaptations.FILE} but no final.alimdl; copy the whole folder")
+            model.adaptation = Adaptation.load(folder, gmms)
         model.frame_shift = shift * factor if shift and factor else None
         return model
 
@@ -167,6 +199,8 @@ class GmmModel(AcousticModel):
             (draft / "phones.txt").write_text("".join(lines), "utf-8")
             if self.gmms:
                 self.pipeline.save(draft, self.gmms.dim)
+            if self.adaptation:
+                self.adaptation.save(draft)
             if self.front_end:
                 self.front_end.save(draft)
             if self.frame_shift:

@@ -12,8 +12,8 @@ from wfst_asr.graph.sounds import Sounds, Spelled, Spoken
 from wfst_asr.graph.topology import Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.tokens import byte_tokens
+from wfst_asr.ragged import Ints
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.model import ModelLike

@@ -13,9 +13,9 @@ import numpy as np
 import pynini
 from numpy.typing import NDArray
 
-from wfst_asr.grammar import arcs as fst_arrays
+from wfst_asr.fst import arrays as fst_arrays
 from wfst_asr.graph.build import pause_loops
-from wfst_asr.graph.cells import EPSILON, GAP, NO_MARK, WORD, ArcList, joined, make_arcs
+from wfst_asr.graph.cells import EPSILON, GAP, NO_OLABEL, WORD, ArcList, joined, make_arcs
 from wfst_asr.graph.sounds import Variants
 from wfst_asr.graph.topology import Hmm, Topology
 
@@ -107,8 +107,8 @@ class _Part:
         states[bearers] = np.r_[self.sources, self.targets][symbols[named] - self.first_name]
 
         labels = np.where(symbols < self.gap, symbols - 1, np.where(symbols == self.gap, EPSILON, WORD))
-        marks = np.where(symbols < self.gap, NO_MARK, np.where(symbols == self.gap, GAP, symbols - self.first_word))
+        marks = np.where(symbols < self.gap, NO_OLABEL, np.where(symbols == self.gap, GAP, symbols - self.first_word))
         arcs = make_arcs(len(symbols), labels, fst.arcs["weight"], states[targets], marks)
         graph = ArcList(first_state + len(states), self.words.start, states[fst.sources], arcs).only(~named)
-        gaps = np.unique(states[targets[symbols == self.gap]] if topology.pause >= 0 else [])
-        return graph.plus(gaps.astype(np.int32), make_arcs(len(gaps), topology.pause, topology.pause_cost, gaps))
+        gaps = np.unique(states[targets[symbols == self.gap]] if topology.silence >= 0 else [])
+        return graph.plus(gaps.astype(np.int32), make_arcs(len(gaps), topology.silence, topology.silence_cost, gaps))

@@ -4,10 +4,11 @@ import unicodedata
 
 import numpy as np
 
+from wfst_asr import ragged
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.graph.topology import MAX_COLUMNS, Ctc
-from wfst_asr.lexicon import PhoneSet, Tokens, ragged
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.lexicon import PhoneSet, Tokens
+from wfst_asr.ragged import Ints
 
 
 def spelling_topology(tokens: Tokens, used: Ints) -> Ctc:
@@ -31,13 +32,13 @@ def spelling_topology(tokens: Tokens, used: Ints) -> Ctc:
 def lexicon_topology(tokens: Tokens, phones: PhoneSet, used: Ints) -> Ctc:
     """Return H where labels are the columns themselves. `used` has those of the lexicon."""
     separator = -1 if tokens.separator is None else tokens.separator
-    pause = separator if phones.silence is None else phones.silence
+    silence = separator if phones.silence is None else phones.silence
     ignored = tokens.special.copy()
-    ignored[used], ignored[[pause] * (pause >= 0)], ignored[tokens.blank] = False, False, True
-    return _topology(tokens, [[] if skip else [c] for c, skip in enumerate(ignored)], len(tokens), separator, pause)
+    ignored[used], ignored[[silence] * (silence >= 0)], ignored[tokens.blank] = False, False, True
+    return _topology(tokens, [[] if skip else [c] for c, skip in enumerate(ignored)], len(tokens), separator, silence)
 
 
-def _topology(tokens: Tokens, rows: list[list[int]], n_labels: int, separator: int, pause: int) -> Ctc:
+def _topology(tokens: Tokens, rows: list[list[int]], n_labels: int, separator: int, silence: int) -> Ctc:
     if len(rows) > MAX_COLUMNS:
         raise UnsupportedError(f"the model has {len(rows):,} tokens; use one with at most {MAX_COLUMNS:,}")
     rows = [*rows, [separator] * (separator >= 0)]
@@ -45,10 +46,10 @@ def _topology(tokens: Tokens, rows: list[list[int]], n_labels: int, separator: i
     return Ctc(
         n_columns=len(tokens),
         n_labels=n_labels,
-        is_pause=np.array([set(row) <= {separator, pause} for row in rows], np.uint8),
+        is_silence=np.array([set(row) <= {separator, silence} for row in rows], np.uint8),
         delay=int(separator < 0),  # with no separator, a word ends within the frame of its last letter
         separator=separator,
-        pause=pause,
+        silence=silence,
         blank=tokens.blank,
         letters=letters,
         letter_offsets=offsets,

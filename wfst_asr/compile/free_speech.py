@@ -13,7 +13,7 @@ _FILLER_SURCHARGE = 0.5  # so that a wildcard at the end of a phrase keeps the w
 def loop_wildcards(words: ArcList, call: int, cost: float) -> ArcList:
     """Lead each wildcard to a state of its own, which takes more words at `cost` each before it goes on."""
     arcs = words.arcs.copy()
-    uses = (arcs["label"] == CALL) & (arcs["mark"] == call)
+    uses = (arcs["label"] == CALL) & (arcs["olabel"] == call)
     targets, loop_of = np.unique(arcs["target"][uses], return_inverse=True)
     loops = words.n_states + np.arange(len(targets))
     arcs["target"][uses] = loops[loop_of]

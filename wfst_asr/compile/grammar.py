@@ -10,7 +10,7 @@ from wfst_asr.compile.compose import compose
 from wfst_asr.compile.free_speech import among_fillers, any_spelling, loop_wildcards
 from wfst_asr.compile.grammar_defaults import GRAMMAR_DEFAULTS
 from wfst_asr.errors import FormatError, warn
-from wfst_asr.grammar import arcs as fst_arrays
+from wfst_asr.fst import arrays as fst_arrays
 from wfst_asr.grammar.model import Grammar
 from wfst_asr.graph.build import assemble, grow_words
 from wfst_asr.graph.cells import CALL, FINAL, ArcList, make_arcs
@@ -76,7 +76,7 @@ def _word_graph(grammar: Grammar, calls: list[str], spot: bool) -> ArcList:
     arcs = make_arcs(len(sources), fst_arcs["ilabel"] - 1, fst_arcs["weight"], fst_arcs["target"])
     for number, name in enumerate(calls):
         uses = arcs["label"] == grammar.words.index(name)
-        arcs["label"][uses], arcs["mark"][uses] = CALL, number
+        arcs["label"][uses], arcs["olabel"][uses] = CALL, number
     ends = np.flatnonzero(finals < np.inf)
     return ArcList(len(finals), start, sources.astype(np.int32), arcs).plus(
         ends, make_arcs(len(ends), FINAL, finals[ends])

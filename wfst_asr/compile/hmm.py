@@ -15,7 +15,7 @@ from wfst_asr.hmm.topology import FINAL, HmmState, Topology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Table
 from wfst_asr.lexicon import PhoneSet
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.ragged import Ints
 
 MAX_STATES = 100
 SILENCE_PROBABILITY = 0.5
@@ -77,10 +77,10 @@ def hmm_topology(model: TransitionModel, tree: ContextTree, phones: PhoneSet, se
     hmm = Hmm(
         n_columns=model.n_pdfs,
         n_labels=n,
-        is_pause=(np.arange(n) == phones.silence).astype(np.uint8),
+        is_silence=(np.arange(n) == phones.silence).astype(np.uint8),
         delay=has_right,
-        pause=-1 if phones.silence is None else phones.silence,
-        pause_cost=math.log(1 / SILENCE_PROBABILITY - 1),
+        silence=-1 if phones.silence is None else phones.silence,
+        silence_cost=math.log(1 / SILENCE_PROBABILITY - 1),
         word_cost=-math.log(1 - SILENCE_PROBABILITY) * silent,
         states=np.concatenate(tables.states),
         moves=np.concatenate(tables.moves),

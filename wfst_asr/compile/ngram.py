@@ -42,8 +42,8 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, 
     words = look_ahead.words if look_ahead else word_graph(Arcs.from_ngram(model), model.end_word)
     for number, word in enumerate(slots, 1):
         uses = words.arcs["label"] == word
-        words.arcs["label"][uses], words.arcs["mark"][uses] = CALL, number
-    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, mark=0)), variants, sounds.gap, topology)
+        words.arcs["label"][uses], words.arcs["olabel"][uses] = CALL, number
+    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, olabel=0)), variants, sounds.gap, topology)
     del words
     if look_ahead:
         look_ahead.refund(graph)

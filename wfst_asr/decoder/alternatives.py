@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wfst_asr.decoder.heard import Heard
 from wfst_asr.decoder.timing import frame_shift_of
 from wfst_asr.decoder.transcriber import Names, Transcriber
-from wfst_asr.graph.cells import NO_MARK
+from wfst_asr.graph.cells import NO_OLABEL
 from wfst_asr.lattice import Lattice
 from wfst_asr.lattice.arcs import Arcs, arcs_of, join_words, steps_of
 from wfst_asr.lattice.confidence import Calibration
@@ -71,9 +71,9 @@ def _name_words(transcriber: Transcriber, names: Names, arcs: Arcs, steps: Recor
     entries = []
     for word, first, last in arcs[["word", "first_unit", "last_unit"]].take(spoken[examples[keys < 0]]).tolist():
         path = steps.take([first, *range(first, last), last, last])
-        path["mark"][path["mark"] >= NO_MARK], path["mark"][-2] = NO_MARK, word
+        path["olabel"][path["olabel"] >= NO_OLABEL], path["olabel"][-2] = NO_OLABEL, word
         entries += transcriber.entries(path, names)
     path = np.zeros(2 + len(keys) - len(entries), RECORD)
-    path["mark"][1:-1] = keys[len(entries) :]
+    path["olabel"][1:-1] = keys[len(entries) :]
     arcs["word"][spoken] = numbers
     return entries + transcriber.entries(path, names)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from wfst_asr.custom import Custom
+from wfst_asr.context import Context
 from wfst_asr.decoder.reading import read
 from wfst_asr.decoder.stream import Stream
 from wfst_asr.decoder.transcriber import Transcriber
@@ -57,9 +57,9 @@ class Decoder:
         self._network = Network(self.graph, self.options)
         self._transcriber = Transcriber(self._network, self.frame_shift)
         self._idle: list[Search] = []  # kept for their warm buffers
-        self._custom = Custom.of(self.graph).but(self.options, bias, words, slots)
+        self._custom = Context.of(self.graph).but(self.options, bias, words, slots)
 
-    def prepare(self, *, bias: Any = None, words: Any = None, slots: Any = None) -> Custom:
+    def prepare(self, *, bias: Any = None, words: Any = None, slots: Any = None) -> Context:
         """Make lists ready once, to pass to many requests in the place of the lists themselves."""
         if bias is None and words is None and slots is None:
             return self._custom
@@ -111,7 +111,7 @@ class Decoder:
         scorer = self.model.stream(speaker, sample_rate) if self.model else None
         return Stream(self._new_search(custom), self._transcriber, custom, scorer, endpoint)
 
-    def _decode(self, source: Any, custom: Custom, speaker: "Speaker | None") -> Result:
+    def _decode(self, source: Any, custom: Context, speaker: "Speaker | None") -> Result:
         if self.model is None and isinstance(source, str | os.PathLike):
             raise FormatError(
                 f"{source}: this is a name, not scores; for audio give Decoder a model, "
@@ -133,7 +133,7 @@ class Decoder:
             self._idle.append(search)
         return result
 
-    def _new_search(self, custom: Custom) -> Search:
+    def _new_search(self, custom: Context) -> Search:
         return Search(self._network if custom.graph is self.graph else Network(custom.graph, self.options))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wfst_asr.decoder._native import ffi, lib
+from wfst_asr._native import ffi, lib
 from wfst_asr.decoder.heard import Heard
 from wfst_asr.graph import Graph
 from wfst_asr.graph.cells import FIRST_UNIT
@@ -31,13 +31,13 @@ class Gauge:
 
     def __init__(self, graph: Graph, blank_penalty: float) -> None:
         self._tolerance, topology = Tolerance.from_arrays(graph.meaning, graph.path), graph.topology
-        self._is_ctc, self._is_pause = graph.is_ctc, topology.is_pause
+        self._is_ctc, self._is_pause = graph.is_ctc, topology.is_silence
         self._leniency = 1.0 if graph.spelling else FREE_LENIENCY
-        self._fields = {"is_pause": pointer(ffi, topology.is_pause), "slack": self._tolerance.slack, "blank": -1}
+        self._fields = {"is_silence": pointer(topology.is_silence), "slack": self._tolerance.slack, "blank": -1}
         if isinstance(topology, Ctc):
-            letters = pointer(ffi, np.diff(topology.letter_offsets))
+            letters = pointer(np.diff(topology.letter_offsets))
             self._fields |= {"letters": letters, "blank": topology.blank, "blank_penalty": blank_penalty}
-        self._steps = ffi.new("Steps *", self._fields)
+        self._steps = ffi.new("FitScale *", self._fields)
 
     def sentence(self, path: Records, heard: Sequence[Heard]) -> float:
         """Return the mismatch of a whole utterance."""
@@ -71,7 +71,7 @@ class Gauge:
         return lib.measure_fit(self._steps, ffi.from_buffer(path), first, last)
 
     def _sounds(self, path: Records, record: int) -> bool:
-        mark = path["mark"][record]
+        mark = path["olabel"][record]
         return mark <= FIRST_UNIT and not self._is_pause[FIRST_UNIT - mark]
 
     def _rate(self, fits: list[Any]) -> float:

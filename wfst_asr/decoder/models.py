@@ -1,7 +1,5 @@
 """Makes sure that a model's scores mean what a graph takes them to mean."""
 
-from os import PathLike
-
 from wfst_asr.acoustic.base import AcousticModel
 from wfst_asr.acoustic.fingerprint import fingerprint
 from wfst_asr.acoustic.gmm_model import GmmModel
@@ -9,7 +7,6 @@ from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph
-from wfst_asr.train.adaptation import adapting
 
 
 def matching_model(graph: Graph, source: ModelLike) -> AcousticModel:
@@ -27,4 +24,4 @@ def matching_model(graph: Graph, source: ModelLike) -> AcousticModel:
             cause = f"its column {column} is {model.tokens[column]!r}, and the graph's is {names[column]!r}"
     if cause:
         raise FormatError(f"{graph.path} was compiled for another model than this: {cause}; compile it for this one")
-    return adapting(model, source) if isinstance(model, GmmModel) and isinstance(source, str | PathLike) else model
+    return model

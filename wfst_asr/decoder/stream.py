@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from wfst_asr.custom import Custom
+from wfst_asr.context import Context
 from wfst_asr.decoder.partial import Progress
 from wfst_asr.decoder.reading import read
 from wfst_asr.decoder.transcriber import Transcriber
@@ -21,7 +21,7 @@ class Stream:
         self,
         search: Search,
         transcriber: Transcriber,
-        custom: Custom,
+        custom: Context,
         scorer: "Scorer | None",
         endpoint: Seconds | None,
     ) -> None:

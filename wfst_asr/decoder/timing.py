@@ -45,13 +45,13 @@ class Timer:
     def _phones(self, first: int, last: int, end: int) -> tuple[Phone, ...]:
         if not self._graph.sounds:
             return ()
-        names, is_pause, offset = self._graph.sounds.unit_names(), self._graph.topology.is_pause, self._first_frame
+        names, is_silence, offset = self._graph.sounds.unit_names(), self._graph.topology.is_silence, self._first_frame
         units = units_of(self._path, first, last)
         ends = [frame for _, frame in units[1:]] + [end]
         return tuple(
             Phone(names[unit], *times_of(offset + start, offset + end, self._shift))
             for (unit, start), end in zip(units, ends, strict=False)
-            if not is_pause[unit]
+            if not is_silence[unit]
         )
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from wfst_asr.custom.parts import FIRST_SLOT
+from wfst_asr.context.parts import FIRST_SLOT
 from wfst_asr.decoder.grouping import sentences_among, with_wildcards_joined
 from wfst_asr.decoder.heard import Heard
 from wfst_asr.decoder.mismatch import Gauge
@@ -48,7 +48,7 @@ class Transcriber:
 
     def labels_of(self, path: Records, first: int, last: int) -> list[int]:
         """Return the letters or phones among some records, without the pauses."""
-        units = [unit for unit, _ in units_of(path, first, last) if not self.graph.topology.is_pause[unit]]
+        units = [unit for unit, _ in units_of(path, first, last) if not self.graph.topology.is_silence[unit]]
         return [letter for unit in units for letter in self._letters[unit]] if self.graph.is_ctc else units
 
     def entries(self, path: Records, names: Names) -> list[Heard]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from wfst_asr.acoustic.model import ModelLike
 from wfst_asr.acoustic.pipeline import Speaker
-from wfst_asr.custom.words import pronunciations
+from wfst_asr.context.words import pronunciations
 from wfst_asr.decoder import Decoder
 from wfst_asr.errors import FormatError
 from wfst_asr.evaluate.passes import Passes, Setting

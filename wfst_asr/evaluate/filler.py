@@ -47,11 +47,11 @@ def with_filler_label(topology: Topology) -> Topology:
     sizes |= {"successors": None, "successor_offsets": None}  # any column may follow the filler's, and it any
     if isinstance(topology, Ctc):  # the column of the last separator stays last
         offsets = topology.letter_offsets
-        letters = [topology.separator, label] if topology.pause == topology.separator >= 0 else [label]
+        letters = [topology.separator, label] if topology.silence == topology.separator >= 0 else [label]
         return replace(
             topology,
             **sizes,
-            is_pause=np.insert(topology.is_pause, column, 0),
+            is_silence=np.insert(topology.is_silence, column, 0),
             letters=np.insert(topology.letters, offsets[column], letters),
             letter_offsets=np.r_[offsets[: column + 1], offsets[column:] + len(letters)],
         )
@@ -69,7 +69,7 @@ def with_filler_label(topology: Topology) -> Topology:
     return replace(
         topology,
         **sizes,
-        is_pause=np.pad(topology.is_pause, (0, 1)),
+        is_silence=np.pad(topology.is_silence, (0, 1)),
         states=np.r_[topology.states, state],
         moves=np.r_[topology.moves, move],
         entries=np.ascontiguousarray(entries),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import ragged
 from wfst_asr.evaluate import word_graphs
 from wfst_asr.evaluate.filler import filler_cost, with_filler_column, with_filler_label, with_filler_loops
 from wfst_asr.evaluate.tracing import Scores, Step, Trace, trace
@@ -18,7 +19,6 @@ from wfst_asr.graph.build import assemble, grow_words
 from wfst_asr.graph.cells import ArcList
 from wfst_asr.graph.sounds import Given, Variants
 from wfst_asr.graph.topology import Ctc, Topology
-from wfst_asr.lexicon import ragged
 from wfst_asr.lexicon.words import fold
 from wfst_asr.search.search import Network
 

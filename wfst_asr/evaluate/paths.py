@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom import Custom
-from wfst_asr.custom.words import pronunciations
+from wfst_asr.context import Context
+from wfst_asr.context.words import pronunciations
 from wfst_asr.decoder import Decoder
 from wfst_asr.decoder.transcriber import Transcriber
 from wfst_asr.errors import FormatError
@@ -20,8 +20,8 @@ from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.cells import FIRST_UNIT, WORD
 from wfst_asr.graph.graph import OPEN
 from wfst_asr.graph.topology import Ctc, Hmm
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.words import fold
+from wfst_asr.ragged import Ints
 from wfst_asr.result import Result
 from wfst_asr.search.search import Network, Search
 
@@ -60,7 +60,7 @@ def columns_of_units(graph: Graph) -> NDArray[np.bool_]:
 
 
 class Paths:
-    def __init__(self, graph: Graph, options: Options, custom: Custom, scores: NDArray[np.float32]) -> None:
+    def __init__(self, graph: Graph, options: Options, custom: Context, scores: NDArray[np.float32]) -> None:
         self.graph, self.options = graph, options.but(lattice_beam=0)
         self._custom, self._scores = custom, scores
         self.spells = bool(graph.spelling) and OPEN in graph.calls and not options.closed_vocabulary
@@ -129,7 +129,7 @@ class Paths:
         return LANGUAGE_MODEL, f"no sentence of the {source} can {what} {where}; add this one to it"
 
     def _search(
-        self, graph: Graph, custom: Custom, options: Options, scores: NDArray[Any], blocks: Iterable[NDArray[Any]]
+        self, graph: Graph, custom: Context, options: Options, scores: NDArray[Any], blocks: Iterable[NDArray[Any]]
     ) -> Path:
         network = Network(graph, options)
         found = trace(network, filter(len, blocks), custom.request)
@@ -144,8 +144,8 @@ class Paths:
         return Path(words, found.cost if found.complete else math.inf, self._units(found))
 
     def _units(self, found: Trace) -> Ints:
-        topology, records = self.graph.topology, found.records[found.records["mark"] <= FIRST_UNIT]
-        units = np.r_[topology.blank if isinstance(topology, Ctc) else 0, FIRST_UNIT - records["mark"]]
+        topology, records = self.graph.topology, found.records[found.records["olabel"] <= FIRST_UNIT]
+        units = np.r_[topology.blank if isinstance(topology, Ctc) else 0, FIRST_UNIT - records["olabel"]]
         return units[records["frame"].searchsorted(np.arange(found.frames), "right")].astype(np.int32)
 
 
@@ -156,7 +156,7 @@ class _Gates:
         self._cells = cells = graph.packed.cells.view(np.uint8).copy().view(graph.packed.cells.dtype)
         self.graph, self._costs = replace(graph, packed=graph.packed._replace(cells=cells)), graph.packed.cells["cost"]
         ends = np.flatnonzero(cells["label"] == WORD)
-        cells["cost"][ends], marks = np.inf, cells["mark"][ends]
+        cells["cost"][ends], marks = np.inf, cells["olabel"][ends]
         self._ends = [ends[np.isin(marks, graph.words.find_all([t.text, *t.said.split()]))] for t in tokens]
         self._open(0)
 

@@ -27,7 +27,9 @@ def graph_info(graph: Graph | StrPath) -> dict[str, Any]:
         "columns": topology.n_columns,
         "blank": tokens and f"{tokens.names[tokens.blank]} (column {tokens.blank})",
         "word_boundary": tokens and (tokens.boundary or None),
-        "silence": sounds.unit_names()[topology.pause] if isinstance(sounds, Spoken) and topology.pause >= 0 else None,
+        "silence": sounds.unit_names()[topology.silence]
+        if isinstance(sounds, Spoken) and topology.silence >= 0
+        else None,
         "frame_shift": graph.frame_shift,
         "lexicon_words": len(sounds.lexicon) if isinstance(sounds, Spoken) else None,
         "language_model": _language_model(graph),

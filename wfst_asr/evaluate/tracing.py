@@ -78,7 +78,7 @@ def trace(network: Network, blocks: Iterable[NDArray[Any]], request: Request | N
 
 
 def _steps(network: Network, records: Records) -> list[Step]:
-    spans, is_pause = split_words(network, records), network.graph.topology.is_pause.tolist()
+    spans, is_silence = split_words(network, records), network.graph.topology.is_silence.tolist()
     ends = [i + 1 for i, span in enumerate(spans) if span.word != GAP]
     if not ends:
         return []
@@ -94,6 +94,6 @@ def _steps(network: Network, records: Records) -> list[Step]:
         head, tail = spans[first], spans[end - 1]
         units = units_of(records, head.first, tail.last)
         stops = [frame for _, frame in units[1:]] + [tail.end]
-        timed = [(unit, start, stop) for (unit, start), stop in zip(units, stops, strict=False) if not is_pause[unit]]
+        timed = [(unit, start, stop) for (unit, start), stop in zip(units, stops, strict=False) if not is_silence[unit]]
         steps.append(Step(tail.word, head.start, tail.end, max(acoustic, 0), graph_cost, length, timed))
     return steps

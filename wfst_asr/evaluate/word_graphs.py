@@ -6,7 +6,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from wfst_asr.graph.cells import EPSILON, FINAL, ArcList, make_arcs, no_arcs
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.ragged import Ints
 
 ANCHOR_WORDS = 3  # so many words that are recognised in a row are taken to have been said
 

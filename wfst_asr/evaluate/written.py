@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr import ragged
 from wfst_asr.graph import Graph
 from wfst_asr.graph.sounds import Given, Spoken, Variants
 from wfst_asr.graph.topology import Ctc
 from wfst_asr.io.text import compose
-from wfst_asr.lexicon import ragged
 from wfst_asr.lexicon.spelling import SPOKEN_MARKS
 from wfst_asr.lexicon.words import fold
 

@@ -11,8 +11,8 @@ from itertools import islice, product
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom.bias import USUAL_ENTRIES, split_phrases
-from wfst_asr.custom.parts import MAX_ENTRIES
+from wfst_asr.context.bias import USUAL_ENTRIES, split_phrases
+from wfst_asr.context.parts import MAX_ENTRIES
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.graphs import open_graph
 from wfst_asr.fusion.letters import SPACE, TOPOLOGY, Bytes, no_letters, spelling_of

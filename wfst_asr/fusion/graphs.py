@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.custom.parts import say
+from wfst_asr.context.parts import say
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.fusion.letters import SPACE, TOPOLOGY, Bytes, spelling_of
 from wfst_asr.graph import Graph, Options
@@ -34,7 +34,7 @@ def respelled(source: Graph | StrPath) -> Graph:
     letters = grow_words(words, variants._replace(owners=spoken[variants.owners]), SPACE, TOPOLOGY)
     if graph.word_costs is not None:  # at its end, a word gets back what it was charged, and pays the n-gram
         ends = letters.arcs["label"] == WORD
-        letters.arcs["cost"][ends] -= graph.word_costs[letters.arcs["mark"][ends]]
+        letters.arcs["cost"][ends] -= graph.word_costs[letters.arcs["olabel"][ends]]
     return replace(graph, packed=assemble(letters, TOPOLOGY))
 
 
@@ -51,5 +51,5 @@ def _unigrams(graph: Graph, texts: list[str], given: Given) -> ArcList:
 
 def open_graph(tree: ArcList) -> Graph:
     """Return a graph of any number of words: those of a tree whose root is state 0, and others that are spelled out."""
-    packed = assemble(tree.plus(0, make_arcs(2, [FINAL, CALL], 0, mark=0)), TOPOLOGY)
+    packed = assemble(tree.plus(0, make_arcs(2, [FINAL, CALL], 0, olabel=0)), TOPOLOGY)
     return Graph(packed, TOPOLOGY, WordTable.of([]), Options(), sounds=Bytes())

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wfst_asr import ragged
 from wfst_asr.errors import FormatError
 from wfst_asr.graph.sounds import Given, Sounds, Variant, Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon import ragged
 from wfst_asr.lexicon.spelling import SPOKEN_MARKS
 from wfst_asr.lexicon.words import fold
 
 SPACE = ord(" ")
-TOPOLOGY = Topology(n_columns=256, n_labels=256, is_pause=np.arange(256, dtype=np.uint8) == SPACE, separator=SPACE)
+TOPOLOGY = Topology(n_columns=256, n_labels=256, is_silence=np.arange(256, dtype=np.uint8) == SPACE, separator=SPACE)
 
 # Chinese and Japanese have no spaces, so each character is a word. Its first byte tells, even in a token that cuts it.
 _UNSPACED_BYTE = re.compile(rb"(?=[\xe3-\xe9])")

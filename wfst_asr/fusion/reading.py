@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from wfst_asr.custom.parts import FIRST_SLOT
+from wfst_asr.context.parts import FIRST_SLOT
 from wfst_asr.decoder.heard import Heard
 from wfst_asr.decoder.meaning import slot_fields
 from wfst_asr.decoder.mismatch import match_confidence

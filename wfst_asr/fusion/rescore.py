@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import ragged
 from wfst_asr.acoustic.hub import is_hub_model
 from wfst_asr.decoder.alternatives import Alternatives
 from wfst_asr.decoder.heard import Heard
@@ -19,7 +20,7 @@ from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.io.files import StrPath
 from wfst_asr.lattice.arcs import Arcs, expand
-from wfst_asr.lexicon import WordTable, ragged
+from wfst_asr.lexicon import WordTable
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.result import Result
 from wfst_asr.symbols import UNKNOWN

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from wfst_asr.custom import Custom
-from wfst_asr.custom.words import pronunciations
+from wfst_asr.context import Context
+from wfst_asr.context.words import pronunciations
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.bias import Bias
 from wfst_asr.fusion.graphs import open_graph, respelled
@@ -49,7 +49,7 @@ class Scorer:
         self.options = DEFAULTS.but(**options)
         self.graph = open_graph(no_arcs(1)) if graph is None else respelled(graph)
         self._source = None if source is None else self._source_walker(respelled(source), source_weight)
-        self.custom = Custom.of(self.graph)
+        self.custom = Context.of(self.graph)
         self.bias: Bias | None = None
         self._phrases: list[Entry] = []
         self._words: list[Entry] = []
@@ -120,4 +120,4 @@ class Scorer:
     def _source_walker(self, graph: Graph, weight: float) -> Walker:
         if graph.grammar:
             raise FormatError(f"{graph.path}: the source is a grammar; give an n-gram of the model's training text")
-        return Walker(self.vocabulary, graph, Custom.of(graph).request, UNWEIGHTED.but(lm_weight=weight), sign=-1)
+        return Walker(self.vocabulary, graph, Context.of(graph).request, UNWEIGHTED.but(lm_weight=weight), sign=-1)

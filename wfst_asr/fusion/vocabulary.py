@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from wfst_asr import ragged
+from wfst_asr._native import ffi
 from wfst_asr.errors import FormatError
-from wfst_asr.fusion._native import ffi
 from wfst_asr.fusion.letters import SPACE, letters_of
-from wfst_asr.lexicon import Tokens, ragged, read_tokens
+from wfst_asr.lexicon import Tokens, read_tokens
 from wfst_asr.lexicon.token_file import MAX_TOKENS
 from wfst_asr.native import pointer
 
@@ -35,7 +36,7 @@ class Vocabulary:
         if longest > MAX_TOKEN_LETTERS:
             raise FormatError(f"a token has {longest:,} bytes; use a tokenizer with {MAX_TOKEN_LETTERS:,} at most")
         self._arrays = _index(self.letters)
-        rows, letters = pointer(ffi, self._arrays[0], "Spelling"), pointer(ffi, self._arrays[1])
+        rows, letters = pointer(self._arrays[0], "Spelling"), pointer(self._arrays[1])
         self.struct = ffi.new("Spellings *", (rows, letters, len(tokens), longest))
 
     def __len__(self) -> int:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.fusion._native import ffi, lib
+from wfst_asr._native import ffi, lib
 from wfst_asr.fusion.vocabulary import Vocabulary
 from wfst_asr.graph import Graph, Options
 from wfst_asr.native import pointer
-from wfst_asr.search._native import ffi as search_ffi
 from wfst_asr.search.request import Request
 from wfst_asr.symbols import WILDCARD
 
@@ -29,10 +28,10 @@ class Walker:
 
     def __init__(self, vocabulary: Vocabulary, graph: Graph, request: Request, options: Options, sign: int = 1) -> None:
         self._vocabulary, self._sign = vocabulary, sign
-        lm = graph.lm.struct(search_ffi) if graph.lm else search_ffi.NULL
+        lm = graph.lm.struct() if graph.lm else ffi.NULL
         fields = {
             "cells": ffi.from_buffer(graph.packed.cells),
-            "returns": pointer(ffi, np.ascontiguousarray(graph.packed.returns)),
+            "returns": pointer(np.ascontiguousarray(graph.packed.returns)),
             "lm": ffi.cast("void *", lm),
             "request": ffi.cast("void *", request.struct),
             "start": graph.packed.start,
@@ -46,28 +45,28 @@ class Walker:
         if graph.lm:  # the n-gram adds only what the context says
             fields |= {"unknown_cost": options.unknown_cost + UNKNOWN_WORD - graph.unknown_cost}
             fields |= {"letter_cost": UNKNOWN_LETTER}
-        self._language, self._pointed_to = ffi.new("Language *", fields), (graph, request, lm, fields)
+        self._language, self._pointed_to = ffi.new("FusionGraph *", fields), (graph, request, lm, fields)
         # Not a method, whose cache would keep its owner's memory until the cycle collector ran.
         cache = lru_cache(max(8, CACHE_BYTES // (4 * len(vocabulary.letters))))
         self.costs = cache(partial(_costs, self._language, vocabulary, sign))
         places = _room()
-        self.start = _state(places, lib.walk_start(self._language, places))
+        self.start = _state(places, lib.fusion_start(self._language, places))
 
     def advance(self, state: bytes, token: int) -> tuple[float, bytes]:
         letters, pause = self._vocabulary.letters[token], token == self._vocabulary.pause
         places, cost = _room(), ffi.new("float *")
         ffi.memmove(places, state, len(state))
-        n = lib.walk_advance(self._language, places, len(state) // lib.PLACE_SIZE, letters, len(letters), pause, cost)
+        n = lib.fusion_advance(self._language, places, len(state) // lib.PLACE_SIZE, letters, len(letters), pause, cost)
         return self._sign * cost[0], _state(places, n)
 
     def finish(self, state: bytes) -> float:
-        return self._sign * lib.walk_finish(self._language, state, len(state) // lib.PLACE_SIZE)
+        return self._sign * lib.fusion_finish(self._language, state, len(state) // lib.PLACE_SIZE)
 
     def words(self, parts: list[str]) -> list[tuple[int, int, int]]:
         """Return the best path's words, each with its first part and the one after its last. -1 is spelled out."""
         letters = "".join(f"{part} " for part in parts).encode()
         words, ends = np.empty((2, len(letters)), np.int32)
-        if (n := lib.walk_words(self._language, letters, len(letters), pointer(ffi, words), pointer(ffi, ends))) < 0:
+        if (n := lib.fusion_words(self._language, letters, len(letters), pointer(words), pointer(ends))) < 0:
             raise MemoryError
         lasts = np.cumsum(np.frombuffer(letters, np.uint8) == lib.SPACE)[ends[:n]].tolist()
         return list(zip(words[:n].tolist(), [0, *lasts], lasts, strict=False))
@@ -75,7 +74,7 @@ class Walker:
 
 def _costs(language: Any, vocabulary: Vocabulary, sign: int, state: bytes) -> Costs:
     costs = np.empty(len(vocabulary.letters), np.float32)
-    if not lib.walk_costs(language, state, len(state) // lib.PLACE_SIZE, vocabulary.struct, pointer(ffi, costs)):
+    if not lib.fusion_costs(language, state, len(state) // lib.PLACE_SIZE, vocabulary.struct, pointer(costs)):
         raise MemoryError
     costs *= sign
     costs.flags.writeable = False

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from wfst_asr.errors import UnsupportedError, require
-from wfst_asr.grammar.arcs import Arcs
+from wfst_asr.fst.arrays import Arcs
 from wfst_asr.grammar.model import Grammar
 
 MAX_STATES = 1000

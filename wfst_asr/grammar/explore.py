@@ -12,7 +12,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError
-from wfst_asr.grammar.arcs import Arcs, has
+from wfst_asr.fst.arrays import Arcs, has
 from wfst_asr.grammar.model import Grammar
 from wfst_asr.io.text import compose, fields
 from wfst_asr.symbols import WILDCARD, is_slot

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
-from wfst_asr.grammar._native import ffi, lib
 from wfst_asr.grammar.tags import CLOSE, OPEN, read_marks
 from wfst_asr.io.text import compose
 from wfst_asr.native import pointer
@@ -63,7 +63,7 @@ class Interpreter:
         self._pieces: list[str] = header["pieces"]
         self._separator = array("i", [SPACE] * header["spelled"]).tobytes()
         self._spellings: dict[str, bytes] = {}
-        self._views = {name: pointer(ffi, self._arrays[name]) for name in _TRANSDUCER}
+        self._views = {name: pointer(self._arrays[name]) for name in _TRANSDUCER}
         self._fst = ffi.new("Transducer *", {"start": header["start"], **self._views})
 
     @classmethod

@@ -6,8 +6,8 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fst.arrays import Arcs, chain, has
 from wfst_asr.grammar import tags
-from wfst_asr.grammar.arcs import Arcs, chain, has
 from wfst_asr.grammar.joins import warn_of_joins
 from wfst_asr.grammar.meaning import SPACE, Interpreter
 from wfst_asr.grammar.optimize import try_to_optimize

@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 import pynini
 
-from wfst_asr.grammar._native import ffi, lib
-from wfst_asr.grammar.arcs import Arcs, has
+from wfst_asr._native import lib
+from wfst_asr.fst.arrays import Arcs, has
 from wfst_asr.grammar.budget import OverBudget, within_budget
 from wfst_asr.native import pointer
 
@@ -46,8 +46,8 @@ def minimize(acceptor: pynini.Fst) -> pynini.Fst:
     _, weights = np.unique(np.round(arcs["weight"] / np.float64(_MERGING_DELTA)), return_inverse=True)
     kinds, labels = np.unique(weights.astype(np.int64) << 32 | arcs["ilabel"], return_inverse=True)
     classes, *columns = (column.astype(np.int32) for column in (ending_of, sources, arcs["target"], labels))
-    views = [pointer(ffi, column) for column in columns]
-    count = lib.merge_states(len(finals), pointer(ffi, classes), len(endings), len(arcs), *views, len(kinds))
+    views = [pointer(column) for column in columns]
+    count = lib.merge_states(len(finals), pointer(classes), len(endings), len(arcs), *views, len(kinds))
     if count < 0:
         raise MemoryError
     kept = np.zeros(len(finals), bool)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from wfst_asr.errors import FormatError
-from wfst_asr.grammar.arcs import Arcs, make_arcs
+from wfst_asr.fst.arrays import Arcs, make_arcs
 from wfst_asr.grammar.rules import Rules, Side, choose_rules
 from wfst_asr.grammar.source import Source
 from wfst_asr.io.text import fields

@@ -6,7 +6,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.grammar.arcs import Arcs, has, make_arcs
+from wfst_asr.fst.arrays import Arcs, has, make_arcs
 from wfst_asr.grammar.meaning import character, decode
 from wfst_asr.grammar.optimize import DELTA
 from wfst_asr.grammar.rules import Rules, Side

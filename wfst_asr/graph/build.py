@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wfst_asr.graph._native import ffi, lib
+from wfst_asr import ragged
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph.cells import ARC, CALL, WORD, ArcList, Cells, make_arcs, pack
 from wfst_asr.graph.sounds import Variants
 from wfst_asr.graph.topology import Topology
-from wfst_asr.lexicon import ragged
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
+from wfst_asr.ragged import Ints
 
 
 class Packed(NamedTuple):
@@ -29,10 +29,10 @@ def plant(
     """Return prefix trees in which row i of `labels` leads from the state `roots[i]` to the arc `ends[i]`."""
     most = 3 * len(labels) + 2 * len(roots)
     sources, arcs, n_states = np.empty(most, np.int32), np.empty(most, ARC), ffi.new("int32_t *", n_roots)
-    arrays = [pointer(ffi, array) for array in (labels, offsets, roots, np.asarray(costs, np.float32))]
-    rules = (gap, topology.separator, topology.pause, topology.pause_cost)
-    entries = ffi.new("Entries *", (len(roots), *arrays, pointer(ffi, ends, "Arc"), *rules))
-    size = lib.plant_trees(entries, n_states, pointer(ffi, sources), pointer(ffi, arcs, "Arc"))
+    arrays = [pointer(array) for array in (labels, offsets, roots, np.asarray(costs, np.float32))]
+    rules = (gap, topology.separator, topology.silence, topology.silence_cost)
+    entries = ffi.new("Pronunciations *", (len(roots), *arrays, pointer(ends, "Arc"), *rules))
+    size = lib.build_prefix_trees(entries, n_states, pointer(sources), pointer(arcs, "Arc"))
     if size < 0:
         raise MemoryError
     return ArcList(n_states[0], 0, sources[:size], arcs[:size])
@@ -40,8 +40,8 @@ def plant(
 
 def pause_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:
     """Return the sources and the arcs that let each state of a graph of words wait."""
-    states = np.arange(n_states if topology.pause >= 0 else 0, dtype=np.int32)
-    return states, make_arcs(len(states), topology.pause, topology.pause_cost, states)
+    states = np.arange(n_states if topology.silence >= 0 else 0, dtype=np.int32)
+    return states, make_arcs(len(states), topology.silence, topology.silence_cost, states)
 
 
 def grow_words(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:

@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import UnsupportedError
-from wfst_asr.graph._native import ffi, lib
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
+from wfst_asr.ragged import Ints
+from wfst_asr.stored import MAX_CELLS
 
 EPSILON, WORD, FINAL, CALL, RETURN = lib.EPSILON, lib.WORD, lib.FINAL, lib.CALL, lib.RETURN
-NO_MARK, GAP, JOIN, FIRST_UNIT = lib.NO_MARK, lib.GAP, lib.JOIN, lib.FIRST_UNIT
-MAX_CELLS = 2**31 - 2
+NO_OLABEL, GAP, JOIN, FIRST_UNIT = lib.NO_OLABEL, lib.GAP, lib.JOIN, lib.FIRST_UNIT
 
-ARC = np.dtype([("label", "i4"), ("cost", "f4"), ("target", "i4"), ("mark", "i4")])
+ARC = np.dtype([("label", "i4"), ("cost", "f4"), ("target", "i4"), ("olabel", "i4")])
 STATE = np.dtype([("column", "i4"), ("loop", "f4"), ("emitting", "i4"), ("epsilons", "i4")])
 
 Cells = NDArray[Any]
 
 
-def make_arcs(n: int, label: ArrayLike, cost: ArrayLike, target: ArrayLike = 0, mark: ArrayLike = NO_MARK) -> Cells:
+def make_arcs(n: int, label: ArrayLike, cost: ArrayLike, target: ArrayLike = 0, olabel: ArrayLike = NO_OLABEL) -> Cells:
     arcs = np.empty(n, ARC)
-    arcs["label"], arcs["cost"], arcs["target"], arcs["mark"] = label, cost, target, mark
+    arcs["label"], arcs["cost"], arcs["target"], arcs["olabel"] = label, cost, target, olabel
     return arcs
 
 
@@ -66,8 +66,8 @@ def pack(graph: ArcList, roots: Sequence[int] | Ints, hmm: bool = False) -> tupl
     roots = np.asarray(roots, np.int32)
     cells, offsets = np.empty(graph.n_states + len(graph.arcs), ARC), np.empty(graph.n_states, np.int32)
     size = lib.pack_cells(
-        *(graph.n_states, len(graph.arcs), pointer(ffi, graph.sources), pointer(ffi, graph.arcs, "Arc")),
-        *(len(roots), pointer(ffi, roots), hmm, pointer(ffi, cells, "Cell"), pointer(ffi, offsets)),
+        *(graph.n_states, len(graph.arcs), pointer(graph.sources), pointer(graph.arcs, "Arc")),
+        *(len(roots), pointer(roots), hmm, pointer(cells, "Cell"), pointer(offsets)),
     )
     if size < 0:
         raise MemoryError
@@ -78,9 +78,7 @@ def find_states(cells: Cells, **limits: int) -> NDArray[np.bool_] | None:
     """Tell which cells are states, or return None if a search could leave the cells or these `Limits`."""
     is_state = np.zeros(len(cells), bool)
     limits = {name: 2**31 - 1 for name, _ in ffi.typeof("Limits").fields} | limits
-    sound = lib.check_cells(
-        pointer(ffi, cells, "Cell"), len(cells), ffi.new("Limits *", limits), pointer(ffi, is_state)
-    )
+    sound = lib.check_cells(pointer(cells, "Cell"), len(cells), ffi.new("Limits *", limits), pointer(is_state))
     return is_state if sound else None
 
 

@@ -66,7 +66,15 @@ def read(path: StrPath) -> tuple[int, dict[str, Any], Groups]:
     if (_PREAMBLE.size + header_size) % _CACHE_LINE:
         raise damaged(path, "its arrays are out of place")
     try:
-        header, data = json.loads(bytes(content[:header_size])), content[header_size:]
+        text = bytes(content[:header_size])
+        for old, new in (
+            (b'["mark", "<', b'["olabel", "<'),
+            (b'"is_pause":', b'"is_silence":'),
+            (b', "pause": ', b', "silence": '),
+            (b'"pause_cost":', b'"silence_cost":'),
+        ):
+            text = text.replace(old, new)
+        header, data = json.loads(text), content[header_size:]
         groups = {
             group: {name: _array(data, *layout) for name, layout in arrays.items()}
             for group, arrays in header["arrays"].items()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import stored
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import file
 from wfst_asr.graph.build import Packed
@@ -18,7 +19,7 @@ from wfst_asr.graph.successors import with_all_successors
 from wfst_asr.graph.topology import Ctc, Hmm, Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import Entry, as_entries
-from wfst_asr.lexicon import WordTable, stored
+from wfst_asr.lexicon import WordTable
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.symbols import UNKNOWN
 
@@ -169,7 +170,7 @@ class Graph:
             labels=topology.n_labels if self.is_ctc else topology.n_columns,
             columns=topology.n_columns,
             words=min(len(self.words), MAX_WORDS),
-            units=len(topology.is_pause),
+            units=len(topology.is_silence),
             sites=len(returns),
             contexts=topology.n_contexts,
         )
@@ -193,7 +194,7 @@ class Graph:
             n_states, start, sources, arcs = self.grammar
             stored.check(not self.spotting or EPSILON not in arcs["label"][sources == start], "grammar")
             stored.check(type(n_states) is type(start) is int and (arcs["cost"] > -np.inf).all(), "grammar")
-            stored.check((arcs["mark"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
+            stored.check((arcs["olabel"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
             stored.check(0 <= start < n_states <= len(arcs) + 1 and (arcs["label"] < len(self.words)).all(), "grammar")
             stored.check(((arcs["target"].astype(np.uint32) < n_states) & (arcs["label"] >= CALL)).all(), "grammar")
 

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import ragged
 from wfst_asr.errors import FormatError
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Pronunciation, Tokens, ragged
+from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Pronunciation, Tokens
 from wfst_asr.lexicon.pronouncer import MAX_COMBINATIONS, Pronouncer
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.words import fold
+from wfst_asr.ragged import Ints
 
 Variant = tuple[float, tuple[int, ...]]  # cost and labels
 Given = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from wfst_asr.graph._native import ffi, lib
+from wfst_asr import ragged
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph.cells import FINAL, Cells, make_arcs, no_arcs, pack
 from wfst_asr.graph.topology import Hmm, Topology
-from wfst_asr.lexicon import ragged
 from wfst_asr.native import pointer
 
 MAX_SUCCESSORS = 128  # a column with more lists none, which allows any
@@ -18,9 +18,7 @@ T = TypeVar("T", bound=Topology)
 
 def with_successors(topology: T, cells: Cells) -> T:
     """Return the topology with the pairs of columns that these cells have."""
-    finder = ffi.gc(
-        lib.successors_new(pointer(ffi, cells, "Cell"), len(cells), topology.n_columns), lib.successors_free
-    )
+    finder = ffi.gc(lib.successors_new(pointer(cells, "Cell"), len(cells), topology.n_columns), lib.successors_free)
     if not finder:
         raise MemoryError
     found, columns = ffi.new("int32_t[]", MAX_SUCCESSORS), range(topology.n_columns)

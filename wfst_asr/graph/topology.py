@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.graph._native import ffi, lib
+from wfst_asr import stored
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph.cells import ARC, Cells
-from wfst_asr.lexicon import stored
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
+from wfst_asr.ragged import Ints
 
 MAX_COLUMNS = 65_534
 MAX_LABELS = 1 << 21  # more than Unicode has letters
@@ -32,12 +32,12 @@ class Topology:
 
     n_columns: int
     n_labels: int = 0
-    is_pause: NDArray[np.uint8]  # by unit: whether it belongs to no word
+    is_silence: NDArray[np.uint8]  # by unit: whether it belongs to no word
     delay: int = 0  # how many of a word's units come after the arc that names it
     separator: int = -1  # the label that must end each word
-    pause: int = -1  # the label that may repeat between words
-    pause_cost: float = 0.0
-    word_cost: float = 0.0  # of not pausing after it; a pause costs the difference
+    silence: int = -1  # the label that may repeat between words
+    silence_cost: float = 0.0
+    word_cost: float = 0.0  # of not pausing after it; a silence costs the difference
     successors: Ints | None = None  # by column, between offsets: those that may follow it, or none if any may
     successor_offsets: Ints | None = None
 
@@ -65,12 +65,12 @@ class Topology:
         return topology
 
     def _check(self, arrays: stored.Arrays) -> None:
-        stored.vector(arrays, "is_pause", np.uint8)
+        stored.vector(arrays, "is_silence", np.uint8)
         stored.check(all(type(getattr(self, f.name)) is int for f in fields(self) if f.type is int), "topology")
-        stored.check(abs(self.pause_cost) + abs(self.word_cost) < MAX_COST, "topology")
+        stored.check(abs(self.silence_cost) + abs(self.word_cost) < MAX_COST, "topology")
         stored.check(0 <= self.n_labels <= MAX_LABELS, "topology")
         stored.check(0 < self.n_columns <= MAX_COLUMNS and 0 <= self.delay <= 1, "topology")
-        stored.check(-1 <= self.separator < self.n_labels and -1 <= self.pause < self.n_labels, "topology")
+        stored.check(-1 <= self.separator < self.n_labels and -1 <= self.silence < self.n_labels, "topology")
         if self.successors is not None or self.successor_offsets is not None:
             successors = stored.indices(arrays, "successors", np.int32, self.n_columns)
             stored.offsets(arrays, "successor_offsets", len(successors), self.n_columns, empty_rows=True)
@@ -88,7 +88,7 @@ class Ctc(Topology):
         super()._check(arrays)
         stored.indices(arrays, "letters", np.int32, self.n_labels)
         stored.offsets(arrays, "letter_offsets", len(self.letters), self.n_columns + 1, empty_rows=True)
-        stored.check(0 <= self.blank < self.n_columns == len(self.is_pause) - 1, "topology")
+        stored.check(0 <= self.blank < self.n_columns == len(self.is_silence) - 1, "topology")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,25 +107,25 @@ class Hmm(Topology):
 
     def apply(self, cells: Cells, entrances: Ints, n_starts: int = 0) -> tuple[Cells, Ints]:
         hmms = {
-            "states": pointer(ffi, self.states, "HmmState"),
-            "moves": pointer(ffi, self.moves, "HmmMove"),
-            "entries": pointer(ffi, self.entries),
-            "contexts": pointer(ffi, self.contexts),
+            "states": pointer(self.states, "HmmState"),
+            "moves": pointer(self.moves, "HmmMove"),
+            "entries": pointer(self.entries),
+            "contexts": pointer(self.contexts),
             "n_phones": self.n_labels,
         }
-        expansion = ffi.gc(lib.expansion_new(ffi.new("Hmms *", hmms), pointer(ffi, cells, "Cell")), lib.expansion_free)
+        expansion = ffi.gc(lib.expansion_new(ffi.new("Hmms *", hmms), pointer(cells, "Cell")), lib.expansion_free)
         if not expansion:
             raise MemoryError
         wanted = np.zeros((len(entrances), self.n_contexts), bool)
         wanted[:, 0] = wanted[n_starts:, self.boundaries] = True
         rows, contexts = (np.ascontiguousarray(index, np.int32) for index in wanted.nonzero())
         states, nodes = entrances[rows], np.empty_like(rows)
-        lib.expansion_seed(expansion, len(rows), pointer(ffi, states), pointer(ffi, contexts), pointer(ffi, nodes))
+        lib.expansion_seed(expansion, len(rows), pointer(states), pointer(contexts), pointer(nodes))
         while status := lib.expansion_run(expansion, _STATES_BETWEEN_SIGNALS):
             if status < 0:
                 raise MemoryError
         size = ffi.new("int32_t *")
-        expanded = ffi.gc(lib.expansion_finish(expansion, len(nodes), pointer(ffi, nodes), size), lib.cells_free)
+        expanded = ffi.gc(lib.expansion_finish(expansion, len(nodes), pointer(nodes), size), lib.cells_free)
         places = np.full(wanted.shape, -1, np.int32)
         places[wanted] = nodes
         return np.frombuffer(ffi.buffer(expanded, size[0] * ARC.itemsize), ARC), places
@@ -134,7 +134,7 @@ class Hmm(Topology):
         super()._check(arrays)
         states, moves = stored.vector(arrays, "states", HMM_STATE), stored.vector(arrays, "moves", HMM_MOVE)
         stored.indices(arrays, "boundaries", np.int32, self.n_contexts)
-        stored.check(self.entries.shape == self.contexts.shape == (self.n_contexts, len(self.is_pause)), "entries")
+        stored.check(self.entries.shape == self.contexts.shape == (self.n_contexts, len(self.is_silence)), "entries")
         stored.check(self.entries.dtype == self.contexts.dtype == np.int32 and self.entries.size, "entries")
         ranges = [
             (self.entries, IMPOSSIBLE, len(states)),
@@ -147,7 +147,7 @@ class Hmm(Topology):
             (states["first_move"], 0, len(moves) + 1 - states["n_moves"]),
         ]
         stored.check(all(((low <= values) & (values < high)).all() for values, low, high in ranges), "states")
-        stored.check(self.n_labels == len(self.is_pause), "is_pause")
+        stored.check(self.n_labels == len(self.is_silence), "is_silence")
         stored.check((moves["cost"] > -np.inf).all() and (states["loop"] > -np.inf).all(), "moves")
 
         # States of one unit are merged, so they must end their phone by the same moves.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.hmm._native import ffi, lib
+from wfst_asr._native import ffi, lib
 from wfst_asr.native import pointer
 
 Floats = NDArray[np.floating[Any]]  # double, unless a function says otherwise
@@ -30,22 +30,15 @@ class Scores(NamedTuple):
 
     @classmethod
     def table(cls, table: ArrayLike) -> Self:
-        view = pointer(ffi, np.ascontiguousarray(table, np.float64))
+        view = pointer(np.ascontiguousarray(table, np.float64))
         return cls(ffi.new("Scores *", {"table": view}), view)
 
     @classmethod
     def of_symbols(cls, table: Floats, symbols: NDArray[np.int64]) -> Self:
         """Frame t is scored by `table[symbols[t]]`."""
         arrays = {"table": table, "probabilities": _floored_exp(table), "symbols": symbols}
-        views = {name: pointer(ffi, np.ascontiguousarray(array)) for name, array in arrays.items()}
+        views = {name: pointer(np.ascontiguousarray(array)) for name, array in arrays.items()}
         return cls(ffi.new("Scores *", views), views)
-
-    @classmethod
-    def on_demand(cls, function: int, context: int, owner: Any) -> Self:
-        """Only what lies within the beam is scored, by the C function at an address: see `fill` in native/api.h."""
-        struct = ffi.new("Scores *")
-        struct.fill, struct.context = ffi.cast(ffi.typeof(struct.fill), function), ffi.cast("void *", context)
-        return cls(struct, owner)
 
 
 class Spans(NamedTuple):
@@ -110,14 +103,14 @@ class Network:
         """Return log P(the frames up to and including t, state s at t), by t and s."""
         log_alpha = np.full((spans.frames[-1], len(self.label)), -np.inf)
         for trellis, batch, totals in self._calls(spans, np.empty(len(spans.frames) - 1)):
-            _check(lib.trellis_forward(trellis, scores.struct, batch, totals, pointer(ffi, log_alpha)))
+            _check(lib.trellis_forward(trellis, scores.struct, batch, totals, pointer(log_alpha)))
         return log_alpha
 
     def viterbi(self, scores: Scores, spans: Spans, path: NDArray[np.int32], beam: float = np.inf) -> Floats:
         """Write each frame's state on the best path to `path`, and return those paths' log-likelihoods."""
         result = np.empty(len(spans.frames) - 1)
         for trellis, batch, totals in self._calls(spans, result):
-            _check(lib.trellis_viterbi(trellis, scores.struct, batch, beam, totals, pointer(ffi, path)))
+            _check(lib.trellis_viterbi(trellis, scores.struct, batch, beam, totals, pointer(path)))
         return result
 
     def forward_backward(
@@ -125,7 +118,7 @@ class Network:
     ) -> Floats:
         """Return log-likelihoods over all paths, adding to `posteriors[frame, label]` and `arc_counts` if given."""
         outputs = {"posteriors": posteriors, "arc_counts": arc_counts}
-        wanted = ffi.new("Wanted *", {name: pointer(ffi, out) for name, out in outputs.items() if out is not None})
+        wanted = ffi.new("Wanted *", {name: pointer(out) for name, out in outputs.items() if out is not None})
         result = np.empty(len(spans.frames) - 1)
         for trellis, batch, totals in self._calls(spans, result):
             _check(lib.trellis_forward_backward(trellis, scores.struct, batch, np.inf, totals, wanted))
@@ -145,8 +138,8 @@ class Network:
     @cached_property
     def _struct(self) -> tuple[Any, dict[str, Any]]:
         names = "first_arc", "target", "label", "log_prob", "log_start", "log_end"
-        fields = {name: pointer(ffi, getattr(self, name)) for name in names}
-        fields["prob"] = pointer(ffi, _floored_exp(self.log_prob))
+        fields = {name: pointer(getattr(self, name)) for name in names}
+        fields["prob"] = pointer(_floored_exp(self.log_prob))
         return ffi.new("Network *", {"n_states": len(self.label), "n_labels": self.n_labels, **fields}), fields
 
     def _calls(self, spans: Spans, totals: Floats) -> Iterator[tuple[Any, Any, Any]]:
@@ -157,9 +150,9 @@ class Network:
         while first < len(totals):
             last = min(len(totals), int(spans.frames.searchsorted(spans.frames[first] + _FRAMES_PER_CALL)))
             part = spans.part(first, last)
-            states = ffi.NULL if part.states is None else pointer(ffi, part.states)
-            batch = ffi.new("Batch *", [last - first, pointer(ffi, part.frames), states])
-            yield trellis, batch, pointer(ffi, totals[first:last])
+            states = ffi.NULL if part.states is None else pointer(part.states)
+            batch = ffi.new("Batch *", [last - first, pointer(part.frames), states])
+            yield trellis, batch, pointer(totals[first:last])
             first = last
         if lib.trellis_tokens(trellis) <= _MOST_SPARE_TOKENS:
             _spare.trellis = trellis

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import UnsupportedError
-from wfst_asr.lattice._native import ffi, lib
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.native import pointer
-from wfst_asr.search.path import CLOSE_CALL, RECORD, Records
+from wfst_asr.ragged import Ints
+from wfst_asr.search.path import FRAME_MARGIN, RECORD, Records
 from wfst_asr.search.search import Network
 
 MAX_ARCS = 20_000_000  # of a lattice that is being rescored
@@ -21,7 +21,7 @@ Arcs = NDArray[Any]
 
 def join_words(network: Network, records: bytes, calls: bytes, beam: float, max_ways: int) -> Any:
     """Return the C's `WordLattice` of the search's records."""
-    sizes = len(records) // RECORD.itemsize, len(calls) // CLOSE_CALL.itemsize
+    sizes = len(records) // RECORD.itemsize, len(calls) // FRAME_MARGIN.itemsize
     lattice = lib.lattice_of(network.struct, records, sizes[0], calls, sizes[1], beam, max_ways)
     if not lattice:
         raise MemoryError
@@ -42,7 +42,7 @@ def costs_of(arcs: Arcs) -> NDArray[np.float64]:
 
 def costs_to_end(arcs: Arcs) -> NDArray[np.float64]:
     costs = np.empty(arcs["target"][-1] + 1)
-    lib.costs_to_end(pointer(ffi, arcs, "WordArc"), len(arcs), pointer(ffi, costs))
+    lib.costs_to_end(pointer(arcs, "WordArc"), len(arcs), pointer(costs))
     return costs
 
 
@@ -51,8 +51,8 @@ def expand(arcs: Arcs, lm: Automaton, words: Ints, offsets: Ints, unknown: int) 
 
     Return the new arcs, the old arc that each is a copy of, and its cost in `lm`, or NaN where that has none.
     """
-    rows = pointer(ffi, words), pointer(ffi, offsets)
-    wide = lib.lattice_expand(pointer(ffi, arcs, "WordArc"), len(arcs), lm.struct(ffi), *rows, unknown, MAX_ARCS)
+    rows = pointer(words), pointer(offsets)
+    wide = lib.lattice_expand(pointer(arcs, "WordArc"), len(arcs), lm.struct(), *rows, unknown, MAX_ARCS)
     if not wide:
         raise UnsupportedError(f"the lattice is too large to rescore (over {MAX_ARCS:,} arcs); lower --lattice-beam")
     found = arcs_of(ffi.gc(wide, lib.lattice_free))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.topology import Ctc
-from wfst_asr.lattice._native import ffi, lib
 from wfst_asr.lattice.arcs import Arcs
 from wfst_asr.lattice.calibration import WEIGHTS
 from wfst_asr.native import pointer
 
-CLUES = [name for name, _ in ffi.typeof("Clues").fields]
+CLUES = [name for name, _ in ffi.typeof("ConfidenceFeatures").fields]
 
 _ODDS = CLUES.index("odds")
 _GRAMMAR_TEMPERATURE = 2.0  # a grammar's rivals differ by whole words, and so cost more
@@ -42,7 +42,7 @@ class Calibration(NamedTuple):
 
     def clues(self, arcs: Arcs, path: Arcs) -> NDArray[np.float32]:
         """Return a row for each word of a path, whose last arc has none."""
-        lattice, words = (pointer(ffi, array, "WordArc") for array in (arcs, path))
+        lattice, words = (pointer(array, "WordArc") for array in (arcs, path))
         return self._clues(lattice, len(arcs), words, len(path) - 1)
 
     def first_clues(self, lattice: Any) -> NDArray[np.float32]:
@@ -57,7 +57,9 @@ class Calibration(NamedTuple):
 
     def _clues(self, arcs: Any, n_arcs: int, path: Any, n_words: int) -> NDArray[np.float32]:
         clues = np.empty((n_words, len(CLUES)), np.float32)
-        if not lib.find_clues(arcs, n_arcs, path, n_words, self.temperature, ffi.from_buffer("Clues[]", clues)):
+        if not lib.confidence_features(
+            arcs, n_arcs, path, n_words, self.temperature, ffi.from_buffer("ConfidenceFeatures[]", clues)
+        ):
             raise MemoryError
         return clues
 

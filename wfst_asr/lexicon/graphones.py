@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wfst_asr.lexicon._native import ffi, lib
-from wfst_asr.lexicon.ragged import Ints, offsets_from, take
+from wfst_asr._native import ffi, lib
 from wfst_asr.native import pointer
+from wfst_asr.ragged import Ints, offsets_from, take
 
 ITERATIONS = 5
 EVENNESS = 0.5
@@ -24,7 +24,7 @@ class Graphones(NamedTuple):
 
 
 def c_rows(values: Ints, offsets: Ints) -> dict[str, Any]:
-    return {"values": pointer(ffi, values), "offsets": pointer(ffi, offsets)}
+    return {"values": pointer(values), "offsets": pointer(offsets)}
 
 
 def find_graphones(letters: Rows, phones: Rows) -> Graphones:
@@ -55,13 +55,13 @@ def _align(letters: Rows, phones: Rows) -> tuple[Ints, np.ndarray]:
     batches = [(first, min(first + _BATCH, size)) for first in range(0, size, _BATCH)]
     hash_bits = max(18, phones[0].size.bit_length() + 1)
     weights = np.ones(1 << hash_bits, np.float32)
-    entries = ffi.new("Entries *", [c_rows(*letters), c_rows(*phones), pointer(ffi, weights), hash_bits, EVENNESS])
+    entries = ffi.new("Entries *", [c_rows(*letters), c_rows(*phones), pointer(weights), hash_bits, EVENNESS])
     for _ in range(ITERATIONS):
         counts = np.zeros_like(weights)
         for first, end in batches:
-            lib.count_graphones(entries, first, end, pointer(ffi, counts))
+            lib.count_graphones(entries, first, end, pointer(counts))
         weights[:] = counts / max(size, 1) + 1e-15
     spans, keys = np.zeros(letters[0].size, np.int32), np.full(letters[0].size, -1, np.int64)
     for first, end in batches:
-        lib.align_entries(entries, first, end, pointer(ffi, spans), pointer(ffi, keys))
+        lib.align_entries(entries, first, end, pointer(spans), pointer(keys))
     return spans, keys

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import stored
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
-from wfst_asr.lexicon import stored
-from wfst_asr.lexicon._native import ffi, lib
 from wfst_asr.lexicon.graphones import Rows, c_rows, find_graphones
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
-from wfst_asr.lexicon.ragged import Ints, offsets_from, take
 from wfst_asr.lexicon.spelling import SPOKEN_MARKS, Alphabet, Spellings, stand_ins
 from wfst_asr.lexicon.words import WordTable
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.native import pointer
+from wfst_asr.ragged import Ints, offsets_from, take
 
 ORDER = 8
 MIN_COUNTS = (1, 1, 1, 1, 1, 2)  # by order; leaving out long n-grams that were seen once halves the model
@@ -122,9 +122,9 @@ class LetterToSound:
         return Guesses(variant_offsets, unit_offsets, units, probabilities)
 
     def _search(self, spelled: Spellings, variants: int) -> tuple[Ints, NDArray[np.float32], Ints]:
-        lm = self._lm.struct(ffi)
+        lm = self._lm.struct()
         beam, width = BEAM + 2 * np.log(variants), min(WIDTH * variants, lib.MAX_WIDTH)
-        guesser = ffi.new("Guesser *", [lm, pointer(ffi, self._firsts), c_rows(*self._sounds), beam, width])
+        guesser = ffi.new("Guesser *", [lm, pointer(self._firsts), c_rows(*self._sounds), beam, width])
         lengths = spelled.lengths
         found = np.zeros(lengths.size, np.int32)
         costs = np.empty(lengths.size * variants, np.float32)
@@ -133,7 +133,7 @@ class LetterToSound:
         for first in range(0, lengths.size, step):
             batch = slice(first, first + step)
             words = c_rows(spelled.letters, spelled.offsets[first:])
-            outputs = (pointer(ffi, array) for array in (found[batch], costs[n_costs:], graphones[n_graphones:]))
+            outputs = (pointer(array) for array in (found[batch], costs[n_costs:], graphones[n_graphones:]))
             if not lib.guess_words(guesser, words, found[batch].size, variants, *outputs):
                 raise MemoryError
             n_costs += found[batch].sum()

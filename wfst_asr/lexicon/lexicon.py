@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import stored
 from wfst_asr.errors import FormatError
 from wfst_asr.io.text import compose, fields
-from wfst_asr.lexicon import stored
-from wfst_asr.lexicon.ragged import Ints, offsets_from, offsets_of, row_of
 from wfst_asr.lexicon.words import WordTable
+from wfst_asr.ragged import Ints, offsets_from, offsets_of, row_of
 
 MAX_PHONES = 1 << 16
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
 from wfst_asr.lexicon.lexicon import Lexicon
-from wfst_asr.lexicon.ragged import Ints, row_of
 from wfst_asr.lexicon.tokens import Tokens, is_disambiguation
+from wfst_asr.ragged import Ints, row_of
 
 SILENCES = ("SIL", "sil", "<SIL>", "<sil>", "[SIL]", "[sil]", "Sil", "pau", "PAU", "h#", "sp", "SP")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.io.text import compose
-from wfst_asr.lexicon.ragged import Ints, flatten, offsets_of, row_of, take
+from wfst_asr.ragged import Ints, flatten, offsets_of, row_of, take
 
 SPOKEN_MARKS = "#%&@"  # Unicode counts these as punctuation, but they stand for words
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.text import compose
-from wfst_asr.lexicon.ragged import Ints, flatten
 from wfst_asr.lexicon.spelling import Alphabet, Spellings, stand_ins
+from wfst_asr.ragged import Ints, flatten
 
 BLANKS = ("<blk>", "<blank>", "<b>", "<ctc_blank>", "<ctc>", "[blank]", "", "[pad]", "<pad>", "<eps>", "<epsilon>")
 SEPARATORS = ("|", " ", "<space>", "<spc>", "[space]", "<sp>")

@@ -9,9 +9,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr import stored
 from wfst_asr.io.text import compose
-from wfst_asr.lexicon import stored
-from wfst_asr.lexicon.ragged import Ints, offsets_of
+from wfst_asr.ragged import Ints, offsets_of
 
 
 def fold(word: str) -> str:

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath, writing
 from wfst_asr.io.text import fields
-from wfst_asr.lm._native import ffi, lib
 from wfst_asr.lm.arrays import batches, c
 from wfst_asr.lm.ngram import MAX_ORDER, NGram, Rows
 from wfst_asr.lm.vocabulary import Block, Vocabulary, allocated, read_blocks

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.lm._native import ffi, lib
+from wfst_asr._native import lib
 from wfst_asr.native import pointer
 
 Ids = NDArray[np.int32]
@@ -18,7 +18,7 @@ BATCH = 1 << 17  # rows a step: temporaries stay in the cache, and the C returns
 
 
 def c(array: NDArray[Any]) -> Any:
-    return pointer(ffi, array)
+    return pointer(array)
 
 
 def as_ids(values: ArrayLike) -> Ids:

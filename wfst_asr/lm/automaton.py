@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
-from wfst_asr.lm._native import ffi, lib
 from wfst_asr.lm.arrays import Costs, Ids, as_ids, batches, c, renumbering
 from wfst_asr.native import pointer
 
@@ -111,7 +111,7 @@ class Automaton:
         self = cls(start, end_word, n_homes, arrays["unigrams"], arrays["backoffs"], arrays["buckets"])
         if not (0 <= start < self.n_states and 0 <= end_word < self.n_words and 0 < n_homes <= len(self.buckets)):
             raise damaged
-        if not lib.lm_is_sound(self.struct(ffi), len(self.buckets)):
+        if not lib.lm_is_sound(self.struct(), len(self.buckets)):
             raise damaged
         return self
 
@@ -128,14 +128,14 @@ class Automaton:
     def n_states(self) -> int:
         return len(self.backoffs)
 
-    def struct(self, ffi: Any) -> Any:
+    def struct(self) -> Any:
         """Return an `LmAutomaton *` for any extension that includes automaton.h. It is valid while `self` lives."""
         return ffi.new(
             "LmAutomaton *",
             {
-                "unigrams": pointer(ffi, self.unigrams, "LmArc"),
-                "backoffs": pointer(ffi, self.backoffs, "LmArc"),
-                "buckets": pointer(ffi, self.buckets, "LmBucket"),
+                "unigrams": pointer(self.unigrams, "LmArc"),
+                "backoffs": pointer(self.backoffs, "LmArc"),
+                "buckets": pointer(self.buckets, "LmBucket"),
                 "multiplier": self._factor << 64 - self._key_bits,
                 **{name: getattr(self, name) for name in ("n_homes", "n_words", "n_states", "start", "end_word")},
             },
@@ -147,7 +147,7 @@ class Automaton:
         if states.size and not 0 <= states.min() <= states.max() < self.n_states:
             raise IndexError(f"states must be from 0 to {self.n_states - 1}")
         costs, targets = np.empty(states.shape, np.float32), np.empty(states.shape, np.int32)
-        lib.lm_advance_all(self.struct(ffi), states.size, c(as_ids(states)), c(as_ids(words)), c(costs), c(targets))
+        lib.lm_advance_all(self.struct(), states.size, c(as_ids(states)), c(as_ids(words)), c(costs), c(targets))
         return costs, targets
 
     def arcs(self) -> Arcs:
@@ -185,8 +185,8 @@ class Automaton:
         """Put the arcs in the buckets, and tell whether the table was roomy enough."""
         for batch in batches(len(arcs.word), self.n_words):
             columns = (c(column[batch]) for column in (arcs.source, arcs.word, arcs.cost, arcs.target))
-            buckets = pointer(ffi, self.buckets, "LmBucket")
-            if not lib.lm_fill(self.struct(ffi), buckets, len(self.buckets), batch.stop - batch.start, *columns):
+            buckets = pointer(self.buckets, "LmBucket")
+            if not lib.lm_fill(self.struct(), buckets, len(self.buckets), batch.stop - batch.start, *columns):
                 return False
         # The hash is a bijection on keys of `_key_bits`, under which two keys with one tag have homes at least
         # `apart` buckets apart. So a tag is exact if no lookup can be led that far.

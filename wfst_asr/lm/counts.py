@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wfst_asr.lm._native import lib
+from wfst_asr._native import lib
 from wfst_asr.lm.arrays import Ids, Mask, Reals, as_ids, batches, c, sums
 from wfst_asr.lm.budget import BYTES_PER_NGRAM, Budget
 from wfst_asr.lm.spill import Spill

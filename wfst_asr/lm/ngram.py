@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr._native import lib
 from wfst_asr.errors import UnsupportedError
-from wfst_asr.lm._native import lib
 from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids, batches, c, group, renumbering
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 

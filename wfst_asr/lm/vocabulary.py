@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.text import read_whole_lines
-from wfst_asr.lm._native import ffi, lib
 from wfst_asr.lm.arrays import Ids, c
 
 BLOCK_LENGTH = 1 << 20

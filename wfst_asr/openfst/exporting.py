@@ -71,7 +71,7 @@ def _all_arcs(graph: Graph) -> ArcList:
         from wfst_asr.compile.ngram import word_graph
 
         # The cells name each word at its end, so composing them with G would try every word after every history.
-        spoken = np.unique(packed.cells["mark"][packed.cells["label"] == WORD])
+        spoken = np.unique(packed.cells["olabel"][packed.cells["label"] == WORD])
         variants = graph.sounds.variants([graph.words[word] for word in spoken], by_word(graph.given), guess=False)
         words = word_graph(graph.lm.arcs(), graph.lm.end_word)
         composed = compose(words, variants._replace(owners=spoken[variants.owners]), graph.sounds.gap, graph.topology)

@@ -13,9 +13,10 @@ from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.compile.defaults import default_options
 from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.fst.file import Fst, parse_fst, read_fst, read_symbols
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import Packed
-from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_MARK, WORD, ArcList, make_arcs, pack
+from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_OLABEL, WORD, ArcList, make_arcs, pack
 from wfst_asr.graph.frame_shift import check_frame_shift
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.successors import with_successors
@@ -23,9 +24,8 @@ from wfst_asr.graph.topology import MAX_COLUMNS, Topology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import WordTable
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.tokens import is_disambiguation
-from wfst_asr.openfst.file import Fst, parse_fst, read_fst, read_symbols
+from wfst_asr.ragged import Ints
 
 COLUMNS, TRANSITION_IDS = "columns", "transition-ids"  # what input labels can be; an export's table is named for it
 
@@ -88,7 +88,7 @@ def import_fst(
     cells, (start,) = pack(graph, [graph.start], hmm=True)
     if not (cells["label"] == FINAL).any():
         raise FormatError(f"{place}: no path leads to a final state; check the steps that made the FST")
-    topology = Topology(n_columns=n_columns, is_pause=np.empty(0, np.uint8))
+    topology = Topology(n_columns=n_columns, is_silence=np.empty(0, np.uint8))
     return Graph(
         Packed(cells, int(start), np.empty((0, 1), np.int32)),
         with_successors(topology, cells) if gmm else topology,
@@ -166,7 +166,7 @@ def _arc_list(
         arcs[first : first + _BLOCK] = make_arcs(len(old), column_of[old["ilabel"]], old["weight"], old["target"])
 
     emits, n_states = arcs["label"][worded] >= 0, len(fst.finals)
-    arcs["label"][worded[~emits]], arcs["mark"][worded[~emits]] = WORD, marks[~emits]
+    arcs["label"][worded[~emits]], arcs["olabel"][worded[~emits]] = WORD, marks[~emits]
     ends, which = np.unique(arcs["target"][worded[emits]] * np.int64(MAX_WORDS) + marks[emits], return_inverse=True)
     arcs["target"][worded[emits]] = n_states + which
     finals = np.flatnonzero(fst.finals < np.inf)
@@ -191,5 +191,5 @@ def _words(fst: Fst, labels: Ints, names: Mapping[int, str] | None, place: str) 
     is_word = np.array([not is_disambiguation(names[label]) for label in used.tolist()], bool)
     if np.count_nonzero(is_word) >= MAX_WORDS:
         raise FormatError(f"{place}: it has {len(used):,} words; use a graph with under {MAX_WORDS:,}")
-    numbers = np.where(is_word, is_word.cumsum() - 1, NO_MARK).astype(np.int32)
+    numbers = np.where(is_word, is_word.cumsum() - 1, NO_OLABEL).astype(np.int32)
     return [names[label] for label in used[is_word].tolist()], numbers[which]

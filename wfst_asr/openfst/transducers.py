@@ -6,7 +6,7 @@ import numpy as np
 import pynini
 from numpy.typing import ArrayLike
 
-from wfst_asr.grammar.arcs import Arcs, make_arcs
+from wfst_asr.fst.arrays import Arcs, make_arcs
 from wfst_asr.graph.cells import FINAL, FIRST_UNIT, WORD, ArcList
 from wfst_asr.graph.topology import Ctc
 from wfst_asr.hmm.transitions import TransitionModel
@@ -20,7 +20,7 @@ def from_labels(graph: ArcList, ilabels: ArrayLike | None = None) -> pynini.Fst:
     finals = np.full(graph.n_states, np.inf, np.float32)
     np.minimum.at(finals, graph.sources[ends], graph.arcs["cost"][ends])
     ilabels = np.maximum(labels + 1, 0) if ilabels is None else ilabels
-    olabels = np.where(labels == WORD, graph.arcs["mark"] + 1, 0)
+    olabels = np.where(labels == WORD, graph.arcs["olabel"] + 1, 0)
     arcs = make_arcs(ilabels, olabels, graph.arcs["cost"], graph.arcs["target"])
     return Arcs(graph.start, finals, graph.sources.astype(np.intp), arcs).where(~ends).to_fst().arcsort("ilabel")
 
@@ -62,13 +62,13 @@ def from_transition_ids(graph: ArcList, model: TransitionModel) -> pynini.Fst:
     # gets one too, so that it is taken on one side only of a phone's end.
     n_pdfs, arcs = model.n_pdfs, graph.arcs
     before_loop, elsewhere, looping, within = 1, 2, 3, 3 + n_pdfs
-    starts = arcs["mark"] <= FIRST_UNIT
+    starts = arcs["olabel"] <= FIRST_UNIT
     is_loop = (arcs["label"] >= 0) & (arcs["target"] == graph.sources) & ~starts
     has_loop = np.bincount(graph.sources[is_loop], minlength=graph.n_states) > 0
     symbols = np.select(
         [arcs["label"] < 0, is_loop],
         [np.where(has_loop[arcs["target"]], before_loop, elsewhere), looping + arcs["label"]],
-        within + n_pdfs * np.where(starts, FIRST_UNIT - arcs["mark"], 0) + arcs["label"],
+        within + n_pdfs * np.where(starts, FIRST_UNIT - arcs["olabel"], 0) + arcs["label"],
     )
 
     # The transducer is in state t after the transition t, and in state 0 between phones.

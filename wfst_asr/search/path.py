@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph.cells import FIRST_UNIT
 from wfst_asr.native import pointer
-from wfst_asr.search._native import ffi, lib
 from wfst_asr.search.search import Network, Search
 
-RECORD = np.dtype([("previous", "i4"), ("mark", "i4"), ("frame", "i4"), ("graph", "f4"), ("cost", "f8")])
-CLOSE_CALL = np.dtype([("frame", "i4"), ("closeness", "f4")])
+RECORD = np.dtype([("previous", "i4"), ("olabel", "i4"), ("frame", "i4"), ("graph", "f4"), ("cost", "f8")])
+FRAME_MARGIN = np.dtype([("frame", "i4"), ("closeness", "f4")])
 SPAN = np.dtype([(name, "f4" if field.type.cname == "float" else "i4") for name, field in ffi.typeof("Span").fields])
 
 Records = NDArray[Any]
@@ -32,7 +32,7 @@ def copy_records(records: Any, count: int) -> bytes:
 
 
 def copy_calls(outcome: Any) -> bytes:
-    return ffi.buffer(outcome.calls, outcome.n_calls * CLOSE_CALL.itemsize)[:]
+    return ffi.buffer(outcome.margins, outcome.n_margins * FRAME_MARGIN.itemsize)[:]
 
 
 def settle(search: Search, n_spans: int) -> bool:
@@ -46,7 +46,7 @@ def words_of(outcome: Any) -> list[int]:
 
 def split_words(network: Network, path: Records) -> list[Span]:
     spans = np.empty(len(path), SPAN)
-    count = lib.split_words(network.struct, pointer(ffi, path, "Record"), len(path), pointer(ffi, spans, "Span"))
+    count = lib.split_words(network.struct, pointer(path, "Backpointer"), len(path), pointer(spans, "Span"))
     return list(map(Span._make, spans[:count].tolist()))
 
 

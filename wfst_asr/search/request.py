@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.graph.cells import Cells
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
-from wfst_asr.search._native import ffi, lib
+from wfst_asr.ragged import Ints
 
 
 class Subgraph(NamedTuple):
@@ -25,7 +25,7 @@ class Phrases:
     """Pays for phrases, which are rows of word numbers. One earns `shares` word by word, and keeps them if it ends."""
 
     def __init__(self, words: Ints, offsets: Ints, shares: NDArray[np.float32]) -> None:
-        arrays = (pointer(ffi, array) for array in (words, offsets, shares))
+        arrays = (pointer(array) for array in (words, offsets, shares))
         self.struct = ffi.gc(lib.phrases_new(len(offsets) - 1, *arrays), lib.phrases_free)
         if not self.struct:
             raise MemoryError
@@ -41,10 +41,7 @@ class Request:
 
     def __init__(self, subgraphs: Sequence[Subgraph], phrases: Phrases | None, suppressed: Cells | None) -> None:
         self._parts = (subgraphs, phrases, suppressed)
-        rows = [
-            (s.number, len(s.cells), pointer(ffi, s.cells, "Cell"), pointer(ffi, s.entries), s.credit)
-            for s in subgraphs
-        ]
+        rows = [(s.number, len(s.cells), pointer(s.cells, "Cell"), pointer(s.entries), s.credit) for s in subgraphs]
         self._subgraphs = ffi.new("Subgraph[]", rows)
-        tree = ffi.NULL if suppressed is None else pointer(ffi, suppressed, "Cell")
+        tree = ffi.NULL if suppressed is None else pointer(suppressed, "Cell")
         self.struct = ffi.new("Request *", (len(rows), self._subgraphs, phrases.struct if phrases else ffi.NULL, tree))

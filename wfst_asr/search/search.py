@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import OPEN
 from wfst_asr.graph.topology import Ctc
 from wfst_asr.native import as_array, pointer
-from wfst_asr.search._native import ffi, lib
 from wfst_asr.symbols import WILDCARD
 
 # Of a spelled-out word's cost, this much is charged at its start. All of it would prune the word before the graph's
@@ -29,25 +29,25 @@ class Network:
         (cells, start, returns), topology = graph.packed, graph.topology
         refunds = graph.word_costs if graph.lm and graph.composed_order == 1 else None
         self._fields = {
-            "cells": pointer(ffi, cells, "Cell"),
+            "cells": pointer(cells, "Cell"),
             "start": start,
-            "returns": pointer(ffi, returns),
-            "is_pause": pointer(ffi, topology.is_pause),
-            "lm": graph.lm.struct(ffi) if graph.lm else ffi.NULL,
-            "word_costs": ffi.NULL if refunds is None else pointer(ffi, refunds),
-            "spelling": graph.spelling.struct(ffi) if graph.spelling else ffi.NULL,
+            "returns": pointer(returns),
+            "is_silence": pointer(topology.is_silence),
+            "lm": graph.lm.struct() if graph.lm else ffi.NULL,
+            "word_costs": ffi.NULL if refunds is None else pointer(refunds),
+            "spelling": graph.spelling.struct() if graph.spelling else ffi.NULL,
             "unknown_word": graph.unknown_word,
             "blank": -1,
             **{name: getattr(topology, name) for name in ("n_columns", "n_contexts", "delay", "separator")},
         }
         if isinstance(topology, Ctc):
             self._fields["blank"] = topology.blank
-            self._fields |= {name: pointer(ffi, getattr(topology, name)) for name in ("letters", "letter_offsets")}
+            self._fields |= {name: pointer(getattr(topology, name)) for name in ("letters", "letter_offsets")}
         else:
             none = np.zeros(topology.n_columns + 1, np.int32)
             for name in ("successors", "successor_offsets"):
-                self._fields[name] = pointer(ffi, none if topology.successors is None else getattr(topology, name))
-        self.struct = ffi.new("Network *", self._fields)
+                self._fields[name] = pointer(none if topology.successors is None else getattr(topology, name))
+        self.struct = ffi.new("SearchGraph *", self._fields)
         self.options_struct = ffi.new("Options *", self._options())
 
     def _options(self) -> dict[str, Any]:

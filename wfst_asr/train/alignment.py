@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer, certain
 from wfst_asr.hmm.network import POSTERIOR, Floats, Spans, bounds
 from wfst_asr.hmm.probabilities import normalised
 from wfst_asr.hmm.topology import Topology
@@ -14,7 +15,6 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.graphs import Ints, expanded, pdfs_of
 from wfst_asr.train.phones import MOST_STATES, Inventory
-from wfst_asr.train.scorer import Posteriors, Scorer, certain
 from wfst_asr.train.shards import Corpus, Shard
 
 BEAMS = (100.0, 400.0)  # in nats; the second is for utterances whose end the first does not reach
@@ -28,7 +28,7 @@ _LEAST_TRANSITION = 0.01
 _PRIOR_TRANSITIONS = 5.0
 
 
-def align(features: str, tree: ContextTree, transitions: TransitionModel, scorer: Scorer, shard: Shard) -> None:
+def align(features: str, tree: ContextTree, transitions: TransitionModel, scorer: SparseScorer, shard: Shard) -> None:
     """Store the shard's "runs", and note the utterances that have none."""
     graph = shard.load_graph()
     network, states, node, rank = expanded(graph, tree, transitions)
@@ -50,7 +50,7 @@ def align(features: str, tree: ContextTree, transitions: TransitionModel, scorer
 
 
 def soft_posteriors(
-    tree: ContextTree, transitions: TransitionModel, scale: float, longest: int, scorer: Scorer, shard: Shard
+    tree: ContextTree, transitions: TransitionModel, scale: float, longest: int, scorer: SparseScorer, shard: Shard
 ) -> Posteriors:
     """Return the pdfs' posteriors over all paths, in utterances of up to `longest` frames, with scores scaled."""
     network, states, _, _ = expanded(shard.load_graph(), tree, transitions)

@@ -12,6 +12,7 @@ import numpy as np
 
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.acoustic.sparse_scorer import Frames
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm.network import bounds
 from wfst_asr.io.inputs import Utterance, read_inputs
@@ -19,7 +20,6 @@ from wfst_asr.io.transcripts import read_transcripts
 from wfst_asr.lexicon import Lexicon, PhoneSet
 from wfst_asr.symbols import UNKNOWN
 from wfst_asr.train.graphs import Word, triphones
-from wfst_asr.train.scorer import Frames
 from wfst_asr.train.shards import SHARD_FRAMES, Corpus, Shard, in_parallel
 from wfst_asr.train.sources import default_front_end, raw_features
 

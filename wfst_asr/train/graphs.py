@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wfst_asr.hmm.network import Floats, Network, bounds
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
-from wfst_asr.lexicon.ragged import offsets_from, take
+from wfst_asr.ragged import offsets_from, take
 
 Word = Sequence[tuple[Sequence[int], float]]  # each pronunciation's phones and log probability
 Ints = NDArray[np.integer[Any]]

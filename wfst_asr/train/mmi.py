@@ -1,18 +1,20 @@
-"""Lattice-free, boosted MMI: raises the share that the aligned pdfs have among all paths through the pdf loop."""
+"""Lattice-free, boosted MMI: raises the share that the aligned pdfs have among all paths of the denominator graph."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from wfst_asr.acoustic.denominator import LEAST_WEIGHT, PIECE_FRAMES, Denominator, piece_posteriors, scaled_scores
 from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer
 from wfst_asr.hmm.discriminative import extended_mixtures
 from wfst_asr.hmm.network import POSTERIOR, Network, Spans, bounds
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.alignment import frames_of
 from wfst_asr.train.gmms import as_gmms, as_mixtures
 from wfst_asr.train.graphs import Ints, pdfs_of
-from wfst_asr.train.pdf_loop import LEAST_WEIGHT, PIECE_FRAMES, PdfLoop, piece_posteriors, scaled_scores
-from wfst_asr.train.scorer import Posteriors, Scorer
+from wfst_asr.train.phones import Inventory
 from wfst_asr.train.shards import Corpus, Shard
 
 SCALE = 0.07  # of the scores
@@ -23,9 +25,24 @@ INERTIA = 50.0
 _BEAM = 40.0
 
 
-def mmi_step(corpus: Corpus, features: str, gmms: DiagGmms, tree: ContextTree, loop: PdfLoop) -> tuple[DiagGmms, float]:
+def count_denominator(corpus: Corpus, tree: ContextTree, inventory: Inventory) -> Denominator:
+    frames, quiet = np.zeros(tree.n_pdfs), np.zeros(tree.n_pdfs, bool)
+    moves: Counter[int] = Counter()
+    for shard in corpus.shards:
+        runs = shard.load("runs")
+        pdfs = pdfs_of(tree, runs["context"], runs["state"]).astype(np.int64)
+        frames += np.bincount(pdfs, runs["length"], tree.n_pdfs)
+        quiet[pdfs] = np.isin(runs["context"][:, 1], inventory.quiet)
+        moves.update((pdfs * tree.n_pdfs + np.roll(pdfs, -1)).tolist())
+    pairs, counts = np.array(sorted(moves.items())).T
+    return Denominator(frames, quiet, pairs, counts.astype(np.float64))
+
+
+def mmi_step(
+    corpus: Corpus, features: str, gmms: DiagGmms, tree: ContextTree, loop: Denominator
+) -> tuple[DiagGmms, float]:
     """Return better mixtures, and the objective of the given ones in nats a frame."""
-    scorer, rivals = Scorer(gmms), loop.network(SCALE)
+    scorer, rivals = SparseScorer(gmms), loop.network(SCALE)
 
     def gather(shard: Shard) -> list[Any]:
         runs = shard.load("runs")

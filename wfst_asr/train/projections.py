@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.linalg import eigh
 
+from wfst_asr.acoustic import fmllr
 from wfst_asr.acoustic.pipeline import FeaturePipeline
+from wfst_asr.acoustic.sparse_scorer import SparseScorer
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm import Mixtures
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.tree import ContextTree
-from wfst_asr.train import fmllr
 from wfst_asr.train.alignment import speech_posteriors
 from wfst_asr.train.gmms import as_gmms
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.scorer import Scorer
 from wfst_asr.train.shards import Corpus, Shard
 from wfst_asr.train.trees import sums_by
 
@@ -42,7 +42,7 @@ def lda(corpus: Corpus, spliced: FeaturePipeline, tree: ContextTree, inventory: 
 
 def mllt(corpus: Corpus, mixtures: Mixtures, tree: ContextTree, inventory: Inventory) -> Floats:
     """Return the square matrix that, applied to the features and the means, best suits the variances."""
-    scorer, dim = Scorer(as_gmms(mixtures)), mixtures.gaussians.dim
+    scorer, dim = SparseScorer(as_gmms(mixtures)), mixtures.gaussians.dim
 
     def gather(shard: Shard) -> list[Floats]:
         aligned, x = speech_posteriors(shard, tree, inventory), shard.load("features")

@@ -18,7 +18,6 @@ from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath, writing
 from wfst_asr.lexicon import Lexicon, read_lexicon
-from wfst_asr.train import adaptation
 from wfst_asr.train.data_folder import DataFolder, Vocabulary
 from wfst_asr.train.phones import Inventory
 from wfst_asr.train.stages import Trainer, default_sizes
@@ -70,7 +69,7 @@ def train(
         options = trainer.n_pdfs, trainer.n_gaussians, folder.front_end and folder.front_end.options
         folder.digest.update(repr((version("wfst-asr"), inventory.phones.names, options)).encode())
         skipped = folder.skipped | _run(trainer, stages, output, record, folder.digest.hexdigest())
-    _save(_load(output / "stages" / stages[-1]), output)
+    _save(GmmModel.load(output / "stages" / stages[-1]), output)
     _report(skipped, output / SKIPPED)
     return skipped
 
@@ -87,7 +86,7 @@ def _run(trainer: Trainer, stages: Sequence[str], output: Path, record: dict[str
         trainer.corpus.leave_out(done[-1]["left_out"])
     for name in stages[len(done) :]:
         # Each stage begins from what is on disk, so that an interruption makes no difference to the result.
-        previous = _load(output / "stages" / done[-1]["name"]) if done else None
+        previous = GmmModel.load(output / "stages" / done[-1]["name"]) if done else None
         if previous:
             trainer.prepare(previous)
         model = getattr(trainer, name)(previous)
@@ -102,12 +101,7 @@ def _run(trainer: Trainer, stages: Sequence[str], output: Path, record: dict[str
     return dict.fromkeys(done[-1]["unaligned"], "it could not be aligned; check the transcript") | done[-1]["left_out"]
 
 
-def _load(folder: Path) -> GmmModel:
-    return adaptation.adapting(GmmModel.load(folder), folder)
-
-
 def _save(model: GmmModel, folder: Path) -> None:
-    (folder / adaptation.FILE).unlink(missing_ok=True)
     model.save(folder)
 
 

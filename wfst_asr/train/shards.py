@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.acoustic.pipeline import FeaturePipeline, Speaker
+from wfst_asr.acoustic.sparse_scorer import Frames
 from wfst_asr.train.graphs import Triphones
-from wfst_asr.train.scorer import Frames
 
 SHARD_FRAMES = 32_000
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wfst_asr.acoustic.dense_scorer import checked_features
 from wfst_asr.acoustic.frontend import FrontEnd
-from wfst_asr.acoustic.scorer import checked_features
+from wfst_asr.acoustic.sparse_scorer import Frames
 from wfst_asr.acoustic.speakers import readable
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.utterance import Source, Utterance
-from wfst_asr.train.scorer import Frames
 
 MAX_FEATURE = 1e5
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from wfst_asr.acoustic import fmllr
 from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.sparse_scorer import SparseScorer
 from wfst_asr.hmm.tree import ContextTree
-from wfst_asr.train import fmllr
 from wfst_asr.train.alignment import speech_posteriors
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.scorer import Scorer
 from wfst_asr.train.shards import Corpus, Shard
 
 _MOST_EXAMPLES = 200
@@ -18,7 +18,7 @@ def adapt_speakers(
     corpus: Corpus, features: str, tree: ContextTree, gmms: DiagGmms, inventory: Inventory, prior: fmllr.Prior
 ) -> None:
     """Store each shard's "transforms" and "adapted" features. The Gaussians are chosen by its present `features`."""
-    scorer = Scorer(gmms)
+    scorer = SparseScorer(gmms)
 
     def adapt(shard: Shard) -> None:
         x, turns = shard.load("features"), shard.turns

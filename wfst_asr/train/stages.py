@@ -7,24 +7,23 @@ from functools import partial
 
 import numpy as np
 
+from wfst_asr.acoustic.adaptation import Adaptation
+from wfst_asr.acoustic.fmllr import Prior
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.pipeline import FeaturePipeline
+from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm import Gaussians, Mixtures
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train import projections
-from wfst_asr.train.adaptation import AdaptiveModel
 from wfst_asr.train.alignment import align, estimate_transitions, hard_posteriors, leave_out_misfits, soft_posteriors
-from wfst_asr.train.fmllr import Prior
 from wfst_asr.train.gmms import as_gmms, gmms_of, grown, reestimated, single_gaussians
-from wfst_asr.train.mmi import mmi_step
-from wfst_asr.train.pdf_loop import PdfLoop
+from wfst_asr.train.mmi import count_denominator, mmi_step
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.scorer import Posteriors, Scorer
 from wfst_asr.train.shards import Corpus, Shard
 from wfst_asr.train.speakers import adapt_speakers, learned_prior
 from wfst_asr.train.trees import Events, monophone_tree, triphone_tree
@@ -74,9 +73,9 @@ class Trainer:
         self._align("features", transitions, tree, model.unadapted_gmms or gmms)
         if tree.width == 1:
             leave_out_misfits(self.corpus, gmms, tree, self.inventory)
-        if isinstance(model, AdaptiveModel):
-            adapt_speakers(self.corpus, "features", tree, gmms, self.inventory, model.prior)
-            adapt_speakers(self.corpus, "adapted", tree, gmms, self.inventory, model.prior)
+        if model.adaptation:
+            adapt_speakers(self.corpus, "features", tree, gmms, self.inventory, model.adaptation.prior)
+            adapt_speakers(self.corpus, "adapted", tree, gmms, self.inventory, model.adaptation.prior)
             self._align("adapted", transitions, tree, gmms)
 
     def mono(self, _: None) -> GmmModel:
@@ -94,7 +93,7 @@ class Trainer:
             mixtures, frames = _reestimate(f"mono {step}/{MONO_STEPS}", corpus, "features", mixtures, posteriors)
             if 6 < step < MONO_STEPS:
                 mixtures = grown(mixtures, frames, tree.n_pdfs * _MONO_GAUSSIANS ** ((step - 6) / (MONO_STEPS - 7)))
-        scorer = Scorer(as_gmms(mixtures))
+        scorer = SparseScorer(as_gmms(mixtures))
         corpus.each(partial(align, "features", tree, transitions, scorer))
         return self._model(estimate_transitions(corpus, self.inventory.topology, tree), tree, mixtures, pipeline)
 
@@ -135,15 +134,16 @@ class Trainer:
             unadapted, _ = _reestimate(name, corpus, "features", unadapted, partial(_aligned, tree))
         model = self._model(transitions, tree, mixtures, previous.pipeline)
         model.unadapted_gmms = as_gmms(unadapted)
-        return AdaptiveModel(model, PdfLoop.of(corpus, tree, self.inventory), learned_prior(corpus))
+        model.adaptation = Adaptation(count_denominator(corpus, tree, self.inventory), learned_prior(corpus))
+        return model
 
     def mmi(self, model: GmmModel) -> GmmModel:
-        loop = PdfLoop.of(self.corpus, model.tree, self.inventory)
-        features = "adapted" if isinstance(model, AdaptiveModel) else "features"
+        loop = count_denominator(self.corpus, model.tree, self.inventory)
+        features = "adapted" if model.adaptation else "features"
         for step in range(1, MMI_STEPS + 1):
             model.gmms, objective = mmi_step(self.corpus, features, gmms_of(model), model.tree, loop)
             log.info("mmi %d/%d: objective %.4f a frame", step, MMI_STEPS, objective)
-        return AdaptiveModel(model, model.loop, model.prior) if isinstance(model, AdaptiveModel) else model
+        return model
 
     def _tied(self, name: str, features: str, refine: Refine) -> tuple[TransitionModel, ContextTree, Mixtures]:
         """Grow a tree from the alignments, and then its mixtures by Viterbi training."""
@@ -164,7 +164,7 @@ class Trainer:
         return estimate_transitions(corpus, topology, tree), tree, mixtures
 
     def _align(self, features: str, transitions: TransitionModel, tree: ContextTree, gmms: DiagGmms) -> None:
-        self.corpus.each(partial(align, features, tree, transitions, Scorer(gmms)))
+        self.corpus.each(partial(align, features, tree, transitions, SparseScorer(gmms)))
         if all(shard.unaligned == shard.ids for shard in self.corpus.shards):
             raise FormatError(_NO_ALIGNMENT)
 
@@ -179,15 +179,19 @@ def _overall_statistics(shard: Shard) -> list[Floats]:
     return [np.concatenate([[len(x)], x.sum(0), (x * x).sum(0)])]
 
 
-def _aligned(tree: ContextTree, scorer: Scorer, shard: Shard) -> Posteriors:
+def _aligned(tree: ContextTree, scorer: SparseScorer, shard: Shard) -> Posteriors:
     return hard_posteriors(shard.load("runs"), tree)
 
 
 def _reestimate(
-    name: str, corpus: Corpus, features: str, mixtures: Mixtures, posteriors: Callable[[Scorer, Shard], Posteriors]
+    name: str,
+    corpus: Corpus,
+    features: str,
+    mixtures: Mixtures,
+    posteriors: Callable[[SparseScorer, Shard], Posteriors],
 ) -> tuple[Mixtures, Floats]:
     """Make one pass over the corpus. Return the new mixtures, and the frames that each had."""
-    scorer = Scorer(as_gmms(mixtures))
+    scorer = SparseScorer(as_gmms(mixtures))
     total, statistics = corpus.sum(lambda shard: scorer.statistics(shard.load(features), posteriors(scorer, shard)))
     if not (frames := statistics[:, 0].sum()):
         raise FormatError(_NO_ALIGNMENT)

@@ -2,6 +2,8 @@
 #pragma once
 #include <stdint.h>
 
+#include "acoustic/native/sparse.h"
+
 /* Each instruction set includes those before it. */
 enum { GMM_PORTABLE, GMM_AVX2, GMM_AVX512, GMM_AVX512_VNNI };
 enum { GMM_FRAME_NORM = 32700, GMM_GAUSSIAN_NORM = 65000, GMM_MAX_DIM = 4096 };

@@ -16,7 +16,7 @@ from wfst_asr.cli.options import encoding, sparing_inputs
 @sparing_inputs("graph")
 def command(graph: str, file: Path, encoding: str, output: str) -> None:
     """Save a graph with the words in FILE added, without compiling it again."""
-    from wfst_asr.custom import add_words
+    from wfst_asr.context import add_words
     from wfst_asr.graph import Graph
 
     add_words(Graph.load(graph), file, encoding).save(output)

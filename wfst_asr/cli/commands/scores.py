@@ -13,14 +13,10 @@ from wfst_asr.cli.options import sparing_inputs
 @sparing_inputs()
 def command(name: str, output: str, **reading: Any) -> None:
     """Write a model's scores for audio or features, to decode later without the model."""
-    from wfst_asr.acoustic.gmm_model import GmmModel
     from wfst_asr.acoustic.model import load_model
     from wfst_asr.acoustic.speakers import with_speakers
     from wfst_asr.io.inputs import read_inputs
-    from wfst_asr.train.adaptation import adapting
 
     model = load_model(name)
-    if isinstance(model, GmmModel):
-        model = adapting(model, name)
     utterances = read_inputs(prefer_audio=model.needs_audio, **reading)
     inputs.write_each(output, with_speakers(model, utterances), model.scores)

@@ -15,7 +15,7 @@ typedef struct {
     bool open;        /* a word that the graph lacks may be spelled out */
     float weight, word_bonus;
     float unknown_cost, letter_cost; /* of a spelled-out word */
-} Language;
+} FusionGraph;
 
 /* The tokens in the order of their letters. */
 typedef struct {
@@ -32,18 +32,18 @@ typedef struct {
 
 /* A state is the places that the text so far can lead to, `n` of PLACE_SIZE bytes each. A call that changes `places`
  * needs room for MAX_PLACES, and returns their new number. */
-int32_t walk_start(const Language *language, void *places);
+int32_t fusion_start(const FusionGraph *language, void *places);
 
 /* Read letters and set `*cost`. With `pause`, the spaces among them never count as too many. */
-int32_t walk_advance(const Language *language, void *places, int32_t n, const uint8_t *letters, int32_t length,
+int32_t fusion_advance(const FusionGraph *language, void *places, int32_t n, const uint8_t *letters, int32_t length,
                      bool pause, float *cost);
 
 /* Return the cost of ending the text here. */
-float walk_finish(const Language *language, const void *places, int32_t n);
+float fusion_finish(const FusionGraph *language, const void *places, int32_t n);
 
-/* Set costs[token] to what walk_advance would, for every token. False means that memory ran out. */
-bool walk_costs(const Language *language, const void *places, int32_t n, const Spellings *spellings, float *costs);
+/* Set costs[token] to what fusion_advance would, for every token. False means that memory ran out. */
+bool fusion_costs(const FusionGraph *language, const void *places, int32_t n, const Spellings *spellings, float *costs);
 
 /* Write the words of the best path that reads `letters`, which end in a space, and for each the index of the space
  * after it. Both arrays have room for `length`. Return how many, or -1 if memory ran out. */
-int32_t walk_words(const Language *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends);
+int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends);

@@ -27,7 +27,7 @@ static void keep(Places *places, const Place *place) {
 }
 
 /* Pay the n-gram for `lm_word`, and the phrases for `word`. */
-static void pay(const Language *language, Place *place, int32_t word, int32_t lm_word) {
+static void pay(const FusionGraph *language, Place *place, int32_t word, int32_t lm_word) {
     const Request *request = language->request;
     if (language->lm)
         place->cost += language->weight * lm_advance(language->lm, place->lm, lm_word, &place->lm);
@@ -48,7 +48,7 @@ static void end_word(const Walk *walk, Place *place, int32_t word) {
     place->trace = trace->n++;
 }
 
-static void return_to_graph(const Language *language, Place *place) {
+static void return_to_graph(const FusionGraph *language, Place *place) {
     place->state = &((const Cell *)language->cells)[language->returns[language->lm ? 0 : place->lm]].state;
     if (!language->lm)
         place->lm = 0;
@@ -60,11 +60,11 @@ static void call(const Walk *walk, Place place, const Arc *arc, int depth) {
     const Request *request = walk->language->request;
     if (!walk->language->lm)
         place.lm = arc->target;
-    place.open = arc->mark == walk->language->wildcard;
+    place.open = arc->olabel == walk->language->wildcard;
     if (place.open)
         place.state = WILD, arrive(walk, &place, depth);
     for (const Subgraph *part = request->subgraphs; part && part < request->subgraphs + request->n_subgraphs; part++)
-        if (part->number == arc->mark)
+        if (part->number == arc->olabel)
             place.state = &part->cells[part->entries[0]].state, arrive(walk, &place, depth);
 }
 
@@ -79,13 +79,13 @@ static void arrive(const Walk *walk, const Place *from, int depth) {
         Place place = *from;
         place.cost += walk->language->weight * arc->cost;
         if (arc->label == EPSILON) {
-            place.state = target_of(arc), place.open &= arc->mark != GAP;
+            place.state = target_of(arc), place.open &= arc->olabel != GAP;
         } else if (arc->label == WORD) {
             place.state = target_of(arc);
-            pay(walk->language, &place, arc->mark, arc->mark), end_word(walk, &place, arc->mark);
+            pay(walk->language, &place, arc->olabel, arc->olabel), end_word(walk, &place, arc->olabel);
         } else if (arc->label == RETURN) {
             return_to_graph(walk->language, &place);
-            pay(walk->language, &place, arc->mark, arc->target), end_word(walk, &place, arc->mark);
+            pay(walk->language, &place, arc->olabel, arc->target), end_word(walk, &place, arc->olabel);
         } else {
             if (arc->label == CALL)
                 call(walk, place, arc, depth + 1);
@@ -116,7 +116,7 @@ static void follow(const Walk *walk, Place place, const Arc *arc) {
 }
 
 static void spell_out(const Walk *walk, Place place, int32_t letter) {
-    const Language *language = walk->language;
+    const FusionGraph *language = walk->language;
     if (place.state != SPELLED) {
         place.cost -= place.charged;
         place.cost += language->weight * (language->unknown_cost + language->letter_cost * (float)place.letters);
@@ -159,7 +159,7 @@ void begin(const Walk *walk) {
     arrive(walk, &(Place){start, lm ? lm->start : 0, .spaces = 1, .open = walk->language->open, .trace = -1}, 0);
 }
 
-float outlook(const Language *language, const Places *places) {
+float outlook(const FusionGraph *language, const Places *places) {
     float best = INFINITY;
     Places ended;
     ended.n = 0;
@@ -179,7 +179,7 @@ float outlook(const Language *language, const Places *places) {
     return best;
 }
 
-float final_cost(const Language *language, Place place) {
+float final_cost(const FusionGraph *language, Place place) {
     const Arc *arcs = arcs_of(place.state) + place.state->emitting;
     const LmAutomaton *lm = language->lm;
     float cost = INFINITY;

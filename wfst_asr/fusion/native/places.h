@@ -34,7 +34,7 @@ typedef struct {
 } Trace;
 
 typedef struct {
-    const Language *language;
+    const FusionGraph *language;
     Places *next;
     Trace *trace; /* or NULL */
 } Walk;
@@ -49,7 +49,7 @@ void begin(const Walk *walk);
 void read_letter(const Walk *walk, const Places *from, int32_t letter, bool pause);
 
 /* Return the cost that the text is expected to have at the end of this word, so that weights act before pruning. */
-float outlook(const Language *language, const Places *places);
+float outlook(const FusionGraph *language, const Places *places);
 
 /* Return the cost of a place if the text ends there, after a space. */
-float final_cost(const Language *language, Place place);
+float final_cost(const FusionGraph *language, Place place);

@@ -28,13 +28,13 @@ static Places *read_all(Walk walk, Places *pair, const uint8_t *letters, int32_t
     return pair + length % 2;
 }
 
-int32_t walk_start(const Language *language, void *places) {
+int32_t fusion_start(const FusionGraph *language, void *places) {
     Places start;
     begin(&(Walk){language, &start, NULL});
     return store(&start, places, 0);
 }
 
-int32_t walk_advance(const Language *language, void *places, int32_t n, const uint8_t *letters, int32_t length,
+int32_t fusion_advance(const FusionGraph *language, void *places, int32_t n, const uint8_t *letters, int32_t length,
                      bool pause, float *cost) {
     Places pair[2];
     load(pair, places, n);
@@ -44,7 +44,7 @@ int32_t walk_advance(const Language *language, void *places, int32_t n, const ui
 }
 
 /* Return the place at which it is cheapest to end, or NULL, and set the cost of that. */
-static const Place *best_end(const Language *language, const Places *places, float *least) {
+static const Place *best_end(const FusionGraph *language, const Places *places, float *least) {
     const Place *best = NULL;
     *least = INFINITY;
     for (const Place *place = places->at; place < places->at + places->n; place++) {
@@ -55,7 +55,7 @@ static const Place *best_end(const Language *language, const Places *places, flo
     return best;
 }
 
-float walk_finish(const Language *language, const void *places, int32_t n) {
+float fusion_finish(const FusionGraph *language, const void *places, int32_t n) {
     Places pair[2];
     float cost;
     load(pair, places, n);
@@ -65,7 +65,7 @@ float walk_finish(const Language *language, const void *places, int32_t n) {
 
 /* Tokens share the work on the letters that they start with. Most need none of their own: the graph has already
  * refused them, or they are being spelled out. */
-bool walk_costs(const Language *language, const void *places, int32_t n, const Spellings *spellings, float *costs) {
+bool fusion_costs(const FusionGraph *language, const void *places, int32_t n, const Spellings *spellings, float *costs) {
     Places *stack = malloc(((size_t)spellings->longest + 1) * sizeof *stack); /* by the number of letters read */
     if (!stack)
         return false;
@@ -93,7 +93,7 @@ bool walk_costs(const Language *language, const void *places, int32_t n, const S
     return true;
 }
 
-int32_t walk_words(const Language *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends) {
+int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends) {
     Places pair[2];
     Trace trace = {0};
     float cost;

@@ -13,8 +13,8 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import warn
+from wfst_asr.fst.arrays import Arcs, make_arcs
 from wfst_asr.grammar import tags
-from wfst_asr.grammar.arcs import Arcs, make_arcs
 from wfst_asr.grammar.bnf import script
 from wfst_asr.grammar.bnf.expansions import (
     Choice,

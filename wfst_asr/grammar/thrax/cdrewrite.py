@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 import pynini
 
-from wfst_asr.grammar.arcs import Arcs
+from wfst_asr.fst.arrays import Arcs
 from wfst_asr.grammar.optimize import optimize
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.grammar.arcs import Arcs
+from wfst_asr.fst.arrays import Arcs
 from wfst_asr.grammar.rules import Rules, Side, choose_rules
 from wfst_asr.grammar.source import Place
 from wfst_asr.grammar.thrax.files import Archive, read_fst

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pynini
 
-from wfst_asr.grammar.arcs import has
+from wfst_asr.fst.arrays import has
 from wfst_asr.grammar.source import MAX_STATES
 
 

@@ -2,7 +2,7 @@
 
 import pynini
 
-from wfst_asr.grammar.arcs import Arcs, has
+from wfst_asr.fst.arrays import Arcs, has
 from wfst_asr.grammar.thrax.functions import (
     built_in,
     compose,

@@ -30,13 +30,13 @@ typedef struct {
     const Arc *ends;
     int32_t gap;       /* the unit that stands between the words of a phrase */
     int32_t separator; /* the unit that must follow every word, or -1 */
-    int32_t pause;     /* the unit that may repeat in a gap, or -1 */
-    float pause_cost;
-} Entries;
+    int32_t silence;     /* the unit that may repeat in a gap, or -1 */
+    float silence_cost;
+} Pronunciations;
 
 /* Write the trees' arcs, at most 3 * offsets[n] + 2 * n, numbering new states on from `*n_states`.
  * Return how many, or -1 if memory ran out. */
-int32_t plant_trees(const Entries *entries, int32_t *n_states, int32_t *sources, Arc *arcs);
+int32_t build_prefix_trees(const Pronunciations *entries, int32_t *n_states, int32_t *sources, Arc *arcs);
 
 /* A state of a phone's HMM. States with one `unit` sound the same and have the same moves, to different futures. */
 typedef struct {

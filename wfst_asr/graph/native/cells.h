@@ -6,21 +6,21 @@
 /* Labels below zero use no frame. In an HMM graph, CALL and RETURN also hold a phone context: kind - KINDS * context. */
 enum {
     EPSILON = -1,
-    WORD = -2,   /* ends the word `mark` */
+    WORD = -2,   /* ends the word `olabel` */
     FINAL = -3,  /* has no target */
-    CALL = -4,   /* enters the subgraphs numbered `mark`; `target` is the site that they return to */
-    RETURN = -5, /* ends the word `mark` and leaves a subgraph; `target` is the n-gram's word that it counts as */
+    CALL = -4,   /* enters the subgraphs numbered `olabel`; `target` is the site that they return to */
+    RETURN = -5, /* ends the word `olabel` and leaves a subgraph; `target` is the n-gram's word that it counts as */
     KINDS = 8
 };
 
-/* A mark is what an arc leaves in the trace. Those from zero up are words; unit u is FIRST_UNIT - u. */
-enum { NO_MARK = -1, GAP = -2, JOIN = -3, FIRST_UNIT = -8 };
+/* A olabel is what an arc leaves in the trace. Those from zero up are words; unit u is FIRST_UNIT - u. */
+enum { NO_OLABEL = -1, GAP = -2, JOIN = -3, FIRST_UNIT = -8 };
 
 typedef struct {
     int32_t label; /* a letter or phone; in an HMM graph, a score column */
     float cost;
     int32_t target; /* once packed, in cells from this arc */
-    int32_t mark;
+    int32_t olabel;
 } Arc;
 
 typedef struct {

@@ -84,9 +84,9 @@ static void emit(Expansion *e, Arc arc) {
         e->failed = true;
 }
 
-static void emit_epsilon(Expansion *e, int32_t label, int32_t mark, float cost, Item target) {
+static void emit_epsilon(Expansion *e, int32_t label, int32_t olabel, float cost, Item target) {
     target.cost = 0;
-    emit(e, (Arc){label, cost, node_of(e, &target, 1), mark});
+    emit(e, (Arc){label, cost, node_of(e, &target, 1), olabel});
 }
 
 /* Emit one arc for each unit among the first `n` scratch items, to the set of the items that have it. */
@@ -106,7 +106,7 @@ static void emit_sets(Expansion *e, int32_t n, float cost, bool starts_phone) {
             set[i].cost -= least;
         if (least < INFINITY)
             emit(e, (Arc){state->column, cost + least, node_of(e, set, size),
-                          starts_phone ? FIRST_UNIT - state->phone : NO_MARK});
+                          starts_phone ? FIRST_UNIT - state->phone : NO_OLABEL});
         n = rest;
     }
 }
@@ -121,7 +121,7 @@ static int32_t offset_of(const Expansion *e, const State *state) { return (int32
 /* Emit the ways on from a state of the phone graph, between phones. */
 static void leave(Expansion *e, int32_t offset, int32_t context, float cost) {
     if (offset == END) {
-        emit(e, (Arc){FINAL, cost, 0, NO_MARK});
+        emit(e, (Arc){FINAL, cost, 0, NO_OLABEL});
         return;
     }
     const State *state = &e->phones[offset].state;
@@ -136,12 +136,12 @@ static void leave(Expansion *e, int32_t offset, int32_t context, float cost) {
             if (item.hmm >= 0)
                 e->scratch[n++] = item;
             else if (item.hmm == SILENT)
-                emit_epsilon(e, EPSILON, NO_MARK, cost + arc->cost, (Item){item.state, BETWEEN, item.context, 0});
+                emit_epsilon(e, EPSILON, NO_OLABEL, cost + arc->cost, (Item){item.state, BETWEEN, item.context, 0});
         } else if (has_target(arc)) {
             Item item = {offset_of(e, target_of(arc)), BETWEEN, context, 0};
-            emit_epsilon(e, arc->label, arc->mark, cost + arc->cost, item);
+            emit_epsilon(e, arc->label, arc->olabel, cost + arc->cost, item);
         } else {
-            emit(e, (Arc){arc->label - KINDS * context, cost + arc->cost, arc->target, arc->mark});
+            emit(e, (Arc){arc->label - KINDS * context, cost + arc->cost, arc->target, arc->olabel});
         }
     }
     emit_sets(e, n, cost, true);
@@ -176,7 +176,7 @@ static void emit_moves(Expansion *e, int32_t first, int32_t n) {
             if (move.target != BETWEEN)
                 e->scratch[i] = item;
             else if (is_boundary(e, item.state))
-                emit_epsilon(e, EPSILON, NO_MARK, move.cost + item.cost, item);
+                emit_epsilon(e, EPSILON, NO_OLABEL, move.cost + item.cost, item);
             else
                 leave(e, item.state, item.context, move.cost + item.cost);
         }
@@ -196,7 +196,7 @@ static void expand(Expansion *e, int32_t node) {
         const State *word_end = &e->phones[item.state].state;
         for (const Arc *arc = arcs_of(word_end); arc < arcs_of(word_end) + word_end->epsilons; arc++) {
             item.state = offset_of(e, target_of(arc));
-            emit_epsilon(e, WORD, arc->mark, arc->cost, item);
+            emit_epsilon(e, WORD, arc->olabel, arc->cost, item);
         }
     } else {
         state.column = e->hmms.states[item.hmm].loop_column, state.loop = e->hmms.states[item.hmm].loop;

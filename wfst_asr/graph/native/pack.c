@@ -9,7 +9,7 @@ static int by_label_then_cost(const void *left, const void *right) {
         return x < y ? -1 : 1;
     if (a->cost != b->cost)
         return a->cost < b->cost ? -1 : 1;
-    return a->mark != b->mark ? (a->mark < b->mark ? -1 : 1) : (a->target > b->target) - (a->target < b->target);
+    return a->olabel != b->olabel ? (a->olabel < b->olabel ? -1 : 1) : (a->target > b->target) - (a->target < b->target);
 }
 
 static int by_cost_then_label(const void *left, const void *right) {
@@ -34,7 +34,7 @@ static int32_t pack_state(int32_t source, int32_t last, const int32_t *earlier, 
     int32_t n = 0;
     for (int32_t i = last; i >= 0; i = earlier[i]) {
         Arc arc = arcs[i];
-        if (hmm && arc.label >= 0 && arc.target == source && arc.mark == NO_MARK && state.loop == INFINITY) {
+        if (hmm && arc.label >= 0 && arc.target == source && arc.olabel == NO_OLABEL && state.loop == INFINITY) {
             state.column = arc.label, state.loop = arc.cost;
             continue;
         }
@@ -88,12 +88,12 @@ static bool check_arc(const Arc *arc, bool emits, const Limits *limits) {
         return false;
     if (emits)
         return below(arc->label, limits->labels) &&
-               (arc->mark == NO_MARK || below(FIRST_UNIT - (int64_t)arc->mark, limits->units));
+               (arc->olabel == NO_OLABEL || below(FIRST_UNIT - (int64_t)arc->olabel, limits->units));
     if (arc->label < 0 && kind_of(arc) == CALL)
         return below(context_of(arc), limits->contexts) && below(arc->target, limits->sites);
     if (arc->label == WORD)
-        return below(arc->mark, limits->words);
-    return (arc->label == EPSILON || arc->label == FINAL) && (arc->mark == NO_MARK || arc->mark == GAP);
+        return below(arc->olabel, limits->words);
+    return (arc->label == EPSILON || arc->label == FINAL) && (arc->olabel == NO_OLABEL || arc->olabel == GAP);
 }
 
 bool check_cells(const Cell *cells, int32_t n, const Limits *limits, uint8_t *is_state) {

@@ -8,10 +8,10 @@ static const float STEEPEST = 2.5f;
 
 /* Until the last step, the arc into a tree's state holds the least cost of any entry below it. */
 typedef struct {
-    const Entries *entries;
+    const Pronunciations *entries;
     int32_t *sources, n_arcs, n_states;
     Arc *arcs;
-    int32_t *parents; /* by arc: the arc into its source, or -1 at a root and for a pause */
+    int32_t *parents; /* by arc: the arc into its source, or -1 at a root and for a silence */
     int32_t *table;   /* arcs plus one, hashed by source and label */
     int shift;
 } Forest;
@@ -34,15 +34,15 @@ static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t lab
         }
     }
     int32_t state = forest->n_states++;
-    int32_t i = add_arc(forest, source, parent, (Arc){label, cost, state, label == EPSILON ? GAP : NO_MARK});
+    int32_t i = add_arc(forest, source, parent, (Arc){label, cost, state, label == EPSILON ? GAP : NO_OLABEL});
     forest->table[slot] = i + 1;
-    if (label == EPSILON && forest->entries->pause >= 0)
-        add_arc(forest, state, -1, (Arc){forest->entries->pause, forest->entries->pause_cost, state, NO_MARK});
+    if (label == EPSILON && forest->entries->silence >= 0)
+        add_arc(forest, state, -1, (Arc){forest->entries->silence, forest->entries->silence_cost, state, NO_OLABEL});
     return i;
 }
 
 static void plant(Forest *forest, int32_t entry) {
-    const Entries *entries = forest->entries;
+    const Pronunciations *entries = forest->entries;
     int32_t root = entries->roots[entry], end = entries->offsets[entry + 1], arc = -1;
     for (int32_t first = entries->offsets[entry], i = first; i <= end; i++) {
         float most = STEEPEST * (float)(i - first + 1), cost = entries->costs[entry] < most ? entries->costs[entry] : most;
@@ -57,7 +57,7 @@ static void plant(Forest *forest, int32_t entry) {
     add_arc(forest, arc < 0 ? root : forest->arcs[arc].target, arc, last);
 }
 
-int32_t plant_trees(const Entries *entries, int32_t *n_states, int32_t *sources, Arc *arcs) {
+int32_t build_prefix_trees(const Pronunciations *entries, int32_t *n_states, int32_t *sources, Arc *arcs) {
     size_t most = 3 * (size_t)entries->offsets[entries->n] + 2 * (size_t)entries->n + 1;
     int bits = 1;
     while ((size_t)1 << bits < most)

@@ -30,7 +30,7 @@ typedef struct {
 /* Join the search's records into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways` best
  * into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
  * means that memory ran out. */
-WordLattice *lattice_of(const void *network, const void *records, int32_t n_records, const void *calls, int32_t n_calls,
+WordLattice *lattice_of(const void *network, const void *records, int32_t n_records, const void *margins, int32_t n_margins,
                         float beam, int32_t max_ways);
 void lattice_free(WordLattice *lattice);
 
@@ -55,10 +55,10 @@ typedef struct {
     float misfit, misfit_rate, closeness;
     float length, pace; /* the logarithms of its units, and of the frames of each */
     float spelled;
-} Clues;
+} ConfidenceFeatures;
 
 /* Paths that cost this much more than the best, divided by the temperature, count for nothing. */
 enum { REACH = 8, FLATTENING = 3 };
 
 /* Fill the clues of each arc of `path`, with costs divided by `temperature`. False means that memory ran out. */
-bool find_clues(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, Clues *clues);
+bool confidence_features(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, ConfidenceFeatures *clues);

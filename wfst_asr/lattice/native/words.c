@@ -1,4 +1,4 @@
-/* Turns the search's lattice of records into one of words, whose nodes are the records that mark words. One sweep
+/* Turns the search's lattice of records into one of words, whose nodes are the records that olabel words. One sweep
  * carries to each record the cheapest way there from each such node. */
 #include <string.h>
 
@@ -22,25 +22,25 @@ typedef struct {
 } Place;
 
 typedef struct {
-    const Network *network;
-    const Record *records;
-    const CloseCall *calls;
-    int32_t n_records, n_calls;
+    const SearchGraph *network;
+    const Backpointer *records;
+    const FrameMargin *margins;
+    int32_t n_records, n_margins;
     float beam;
     int32_t max_ways;
     Place *places;
     Way *ways;
     int32_t n_ways, n_nodes;
     WordLattice *lattice;
-    Record *steps;
+    Backpointer *steps;
     int64_t ways_room, arcs_room, steps_room;
 } Sweep;
 
 /* Extend a hash of letters, which is the same whichever pieces they were heard in. */
-static uint32_t with_letters(const Network *network, uint32_t hash, const Record *record) {
+static uint32_t with_letters(const SearchGraph *network, uint32_t hash, const Backpointer *record) {
     if (!network->spelling || !is_unit(record))
         return hash;
-    const int32_t *offsets = network->letter_offsets + (FIRST_UNIT - record->mark);
+    const int32_t *offsets = network->letter_offsets + (FIRST_UNIT - record->olabel);
     for (int32_t i = offsets[0]; i < offsets[1]; i++)
         if (network->letters[i] != network->separator)
             hash = (hash ^ hash >> 15) * 0x9E3779B1u + (uint32_t)network->letters[i] + 1;
@@ -48,9 +48,9 @@ static uint32_t with_letters(const Network *network, uint32_t hash, const Record
 }
 
 /* Return the record at whose node a step arrives. */
-static int32_t arrival(const Record *records, int32_t step) { return step - (records[step - 1].mark == JOIN); }
+static int32_t arrival(const Backpointer *records, int32_t step) { return step - (records[step - 1].olabel == JOIN); }
 
-static float detour(const Record *records, int32_t step) {
+static float detour(const Backpointer *records, int32_t step) {
     return (float)(records[step].cost - records[arrival(records, step)].cost);
 }
 
@@ -96,9 +96,9 @@ static void drop_worst(Sweep *sweep, const Place *place) {
 }
 
 static bool find_ways(Sweep *sweep, int32_t r) {
-    const Record *record = sweep->records + r;
+    const Backpointer *record = sweep->records + r;
     Place *place = sweep->places + r, left = sweep->places[record->previous];
-    Place right = record->mark == JOIN ? sweep->places[record[1].previous] : (Place){0};
+    Place right = record->olabel == JOIN ? sweep->places[record[1].previous] : (Place){0};
     int64_t most = (int64_t)left.last_way - left.first_way + right.last_way - right.first_way;
     if (!reserve(&sweep->ways, &sweep->ways_room, sweep->n_ways + most + 1, sizeof *sweep->ways))
         return false;
@@ -120,31 +120,31 @@ static bool find_ways(Sweep *sweep, int32_t r) {
 static bool put_step(Sweep *sweep, int32_t index, int32_t step) {
     if (!reserve(&sweep->steps, &sweep->steps_room, (int64_t)index + 1, sizeof *sweep->steps))
         return false;
-    const Record *record = sweep->records + step;
+    const Backpointer *record = sweep->records + step;
     sweep->steps[index] = *record;
     sweep->steps[index].cost -= sweep->records[record->previous].cost;
     return true;
 }
 
 static float closeness_of(const Sweep *sweep, int32_t start, int32_t end) {
-    const CloseCall *calls = sweep->calls;
+    const FrameMargin *margins = sweep->margins;
     int32_t i = 0;
-    for (int32_t n = sweep->n_calls; n > 1; n -= n / 2)
-        i += calls[i + n / 2 - 1].frame < start ? n / 2 : 0;
+    for (int32_t n = sweep->n_margins; n > 1; n -= n / 2)
+        i += margins[i + n / 2 - 1].frame < start ? n / 2 : 0;
     float sum = 0;
-    for (; i < sweep->n_calls && calls[i].frame < end; i++)
-        sum += calls[i].frame < start ? 0 : calls[i].closeness;
+    for (; i < sweep->n_margins && margins[i].frame < end; i++)
+        sum += margins[i].frame < start ? 0 : margins[i].closeness;
     return sum;
 }
 
 /* Fill in all that an arc's steps tell. Step 0 ends the word before, if there is one. */
-static void describe(const Sweep *sweep, WordArc *arc, int32_t mark, int32_t n) {
-    const Network *network = sweep->network;
+static void describe(const Sweep *sweep, WordArc *arc, int32_t olabel, int32_t n) {
+    const SearchGraph *network = sweep->network;
     const int32_t base = sweep->lattice->n_steps;
-    const Record *path = sweep->steps + base;
+    const Backpointer *path = sweep->steps + base;
     int32_t first = arc->source ? end_of(network, path, n, 0) : 1;
-    Span span = measure(network, path, first, mark, end_of(network, path, n, mark));
-    for (int32_t i = 1; i <= mark; i++)
+    Span span = measure(network, path, first, olabel, end_of(network, path, n, olabel));
+    for (int32_t i = 1; i <= olabel; i++)
         arc->graph += path[i].graph, arc->acoustic += (float)(path[i].cost - path[i].graph);
     uint32_t letters = 0;
     for (int32_t i = span.first; i < span.last; i++) {
@@ -154,23 +154,23 @@ static void describe(const Sweep *sweep, WordArc *arc, int32_t mark, int32_t n) 
     arc->word = span.word, arc->start = span.start, arc->end = span.end, arc->letters = (int32_t)(letters & INT32_MAX);
     arc->spelled = network->spelling && span.word >= 0 && span.word == network->unknown_word;
     arc->closeness = closeness_of(sweep, span.start, span.end);
-    arc->first_step = base + 1, arc->last_step = base + mark + 1;
+    arc->first_step = base + 1, arc->last_step = base + olabel + 1;
     arc->first_unit = base + span.first, arc->last_unit = base + span.last;
 }
 
-/* Add the arc that `way` has come along. Its word may end after its mark, so the best way on from there is read too. */
+/* Add the arc that `way` has come along. Its word may end after its olabel, so the best way on from there is read too. */
 static bool add_arc(Sweep *sweep, const Way *way, int32_t r) {
     WordLattice *lattice = sweep->lattice;
-    int32_t base = lattice->n_steps, mark = 0;
+    int32_t base = lattice->n_steps, olabel = 0;
     for (const Way *w = way; w->before >= 0; w = sweep->ways + w->before)
-        mark++;
+        olabel++;
     const Way *w = way;
-    for (int32_t i = mark; i > 0; i--, w = sweep->ways + w->before)
+    for (int32_t i = olabel; i > 0; i--, w = sweep->ways + w->before)
         if (!put_step(sweep, base + i, w->step))
             return false;
     if (!put_step(sweep, base, w->step))
         return false;
-    int32_t n = mark + 1;
+    int32_t n = olabel + 1;
     for (int32_t owed = sweep->network->delay, step; (step = sweep->places[r].next); r = arrival(sweep->records, step)) {
         if (!put_step(sweep, base + n++, step))
             return false;
@@ -181,7 +181,7 @@ static bool add_arc(Sweep *sweep, const Way *way, int32_t r) {
         return false;
     WordArc *arc = lattice->arcs + lattice->n_arcs++;
     *arc = (WordArc){.source = way->node, .target = sweep->n_nodes};
-    describe(sweep, arc, mark, n);
+    describe(sweep, arc, olabel, n);
     lattice->n_steps += n;
     return true;
 }
@@ -198,17 +198,17 @@ static bool add_node(Sweep *sweep, int32_t r) {
     return true;
 }
 
-WordLattice *lattice_of(const void *network, const void *trace, int32_t n, const void *calls, int32_t n_calls,
+WordLattice *lattice_of(const void *network, const void *trace, int32_t n, const void *margins, int32_t n_margins,
                         float beam, int32_t max_ways) {
-    const Record *records = trace;
-    Sweep sweep = {network, records, calls, n, n_calls, beam, .max_ways = max_ways};
+    const Backpointer *records = trace;
+    Sweep sweep = {network, records, margins, n, n_margins, beam, .max_ways = max_ways};
     sweep.places = malloc((size_t)n * sizeof *sweep.places), sweep.lattice = calloc(1, sizeof *sweep.lattice);
     bool sound = sweep.places && sweep.lattice && reserve(&sweep.ways, &sweep.ways_room, n, sizeof *sweep.ways) &&
                  reserve(&sweep.steps, &sweep.steps_room, n, sizeof *sweep.steps);
     if (sound)
         look_ahead(&sweep), sound = add_node(&sweep, 0);
-    for (int32_t r = 1; r < n && sound; r += 1 + (records[r].mark == JOIN))
-        sound = find_ways(&sweep, r) && ((records[r].mark < 0 && r < n - 1) || add_node(&sweep, r));
+    for (int32_t r = 1; r < n && sound; r += 1 + (records[r].olabel == JOIN))
+        sound = find_ways(&sweep, r) && ((records[r].olabel < 0 && r < n - 1) || add_node(&sweep, r));
     free(sweep.places), free(sweep.ways);
     if (!sound || !drop_repeats(sweep.lattice))
         return free(sweep.steps), lattice_free(sweep.lattice), NULL;

@@ -14,8 +14,8 @@ typedef struct {
     const LmAutomaton *lm; /* applied at word ends; NULL if the graph holds all of its language model */
     const float *word_costs; /* by word: what all its WORD arcs give back of the look-ahead; or NULL */
 
-    const uint8_t *is_pause; /* by unit: whether it belongs to no word */
-    int32_t delay;           /* how many of a word's units come after its mark */
+    const uint8_t *is_silence; /* by unit: whether it belongs to no word */
+    int32_t delay;           /* how many of a word's units come after its olabel */
 
     /* HMM only. The columns that may follow c start at successors[successor_offsets[c]]; with none, any may. */
     const int32_t *successors, *successor_offsets;
@@ -26,7 +26,7 @@ typedef struct {
     const int32_t *letters, *letter_offsets;
     const LmAutomaton *spelling; /* over letters: scores words that the graph lacks */
     int32_t unknown_word;
-} Network;
+} SearchGraph;
 
 enum { MAX_LOOK_AHEAD = 32 };
 typedef struct {
@@ -69,10 +69,10 @@ typedef struct {
 /* An arc of the lattice, and the node at its end. Nodes are in topological order from record 0. A record marked JOIN
  * is followed by a second, dearer arc into the same node. */
 typedef struct {
-    int32_t previous, mark, frame;
+    int32_t previous, olabel, frame;
     float graph; /* the part of this arc's cost that is not acoustic */
     double cost; /* of the path so far, with each frame's best score counted as zero */
-} Record;
+} Backpointer;
 
 /* A word of a path, or the part of a phrase before a GAP. Its units are among the records first to last - 1. */
 typedef struct {
@@ -81,22 +81,22 @@ typedef struct {
 } Span;
 
 /* Split a path into spans, at most one a record, and return their number. */
-int32_t split_words(const Network *network, const Record *path, int32_t n, Span *spans);
+int32_t split_words(const SearchGraph *network, const Backpointer *path, int32_t n, Span *spans);
 
-/* A CTC frame whose two best columns are within CLOSE_CALL nats: `closeness` is by how much. Confidence reads these. */
-enum { CLOSE_CALL = 8 };
+/* A CTC frame whose two best columns are within MAX_MARGIN nats: `closeness` is by how much. Confidence reads these. */
+enum { MAX_MARGIN = 8 };
 typedef struct {
     int32_t frame;
     float closeness;
-} CloseCall;
+} FrameMargin;
 
 /* It stays valid until the next call on its search. */
 typedef struct {
-    const Record *lattice, *path;
+    const Backpointer *lattice, *path;
     const Span *spans;
     const int32_t *words; /* of the spans */
-    const CloseCall *calls;
-    int32_t n_lattice, n_path, n_spans, n_calls;
+    const FrameMargin *margins;
+    int32_t n_lattice, n_path, n_spans, n_margins;
     int32_t n_stable;     /* spans that no later frame can change */
     int32_t highest_word; /* INT32_MAX if a span is a GAP or was spelled out */
     int32_t frames;
@@ -107,7 +107,7 @@ typedef struct {
 enum { OK, ENDPOINT, PAUSED, NOT_A_NUMBER, PROBABILITIES, NO_MEMORY, EPSILON_CYCLE };
 
 typedef struct Search Search;
-Search *search_new(const Network *network, const Options *options);
+Search *search_new(const SearchGraph *network, const Options *options);
 void search_free(Search *search);
 
 /* Start an utterance. `request`, which may be NULL, must outlive it. */
@@ -123,5 +123,5 @@ const Outcome *search_partial(Search *search);
 const Outcome *search_finish(Search *search);
 
 /* Straight after search_partial: leave its first spans, which must be stable, out of later partial paths. False, with
- * no effect, if the next word's mark lies among their records. */
+ * no effect, if the next word's olabel lies among their records. */
 bool search_settle(Search *search, int32_t n_spans);

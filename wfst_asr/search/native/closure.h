@@ -13,13 +13,13 @@ static void call(Search *search, const Token *caller, const Arc *arc, const Rest
         token.lm = arc->target;
     for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
         const Subgraph *subgraph = search->request.subgraphs + i;
-        if (subgraph->number == arc->mark && subgraph->entries[context_of(arc)] >= 0) {
+        if (subgraph->number == arc->olabel && subgraph->entries[context_of(arc)] >= 0) {
             Token inside = token;
             inside.state = &subgraph->cells[subgraph->entries[context_of(arc)]].state;
             arrive(search, &inside, rest);
         }
     }
-    if (arc->mark == search->options.spelling_call) {
+    if (arc->olabel == search->options.spelling_call) {
         start_spelling(search, &token);
         arrive(search, &token, rest);
     }
@@ -31,17 +31,17 @@ INLINE void follow(Search *search, const Token *from, const Arc *arc, const Rest
     switch (kind_of(arc)) {
     case EPSILON:
         token.state = target_of(arc);
-        if (arc->mark != NO_MARK)
-            record(search, &token, arc->mark);
+        if (arc->olabel != NO_OLABEL)
+            record(search, &token, arc->olabel);
         arrive(search, &token, rest);
         break;
     case WORD:
         token.state = target_of(arc);
-        if (end_word(search, &token, arc->mark, arc->mark))
+        if (end_word(search, &token, arc->olabel, arc->olabel))
             arrive(search, &token, rest);
         break;
     case RETURN:
-        if (end_subgraph(search, &token, arc->mark, arc->target, context_of(arc)))
+        if (end_subgraph(search, &token, arc->olabel, arc->target, context_of(arc)))
             arrive(search, &token, rest);
         break;
     case CALL:

@@ -4,7 +4,7 @@
 
 typedef struct {
     const int32_t *letter, *end;
-    int32_t mark; /* the column's, recorded once its letters are spelled */
+    int32_t olabel; /* the column's, recorded once its letters are spelled */
 } Rest;
 #include "search/native/closure.h"
 
@@ -44,7 +44,7 @@ static void arrive(Search *search, Token *token, const Rest *rest) {
         return;
     if (rest->letter < rest->end)
         read_letter(search, token, *rest);
-    else if (token->state->loop == 0 && !place(search, *token, rest->mark, token->cost))
+    else if (token->state->loop == 0 && !place(search, *token, rest->olabel, token->cost))
         return;
     if (token->state->epsilons)
         follow_epsilons(search, token, rest);
@@ -52,12 +52,12 @@ static void arrive(Search *search, Token *token, const Rest *rest) {
 
 void ctc_start(Search *search, Token token) {
     token.held = (uint16_t)search->network.blank;
-    arrive(search, &token, &(Rest){.mark = NO_MARK});
+    arrive(search, &token, &(Rest){.olabel = NO_OLABEL});
 }
 
 /* Return false if the column is too dear, as all after it are. */
 INLINE bool try_column(Search *search, const Token *from, const Label *label) {
-    const Network *network = &search->network;
+    const SearchGraph *network = &search->network;
     Token token = *from;
     token.cost += label->cost;
     if (token.cost >= search->cutoff)
@@ -65,7 +65,7 @@ INLINE bool try_column(Search *search, const Token *from, const Label *label) {
     token.held = (uint16_t)label->column;
     const int32_t *offsets = network->letter_offsets + label->column;
     if (token.held == from->held)
-        place(search, token, NO_MARK, token.cost);
+        place(search, token, NO_OLABEL, token.cost);
     else if (offsets[0] == offsets[1])
         place(search, token, FIRST_UNIT - label->column, token.cost);
     else
@@ -83,7 +83,7 @@ INLINE void expand(Search *search, const Token *from) {
 /* Columns fall into bins by their first letters. Bin 0 has those that spell nothing. */
 INLINE int32_t bin_of_letter(int32_t letter) { return 1 + (letter & (LETTER_BINS - 1)); }
 
-INLINE int32_t bin_of_column(const Network *network, int32_t column) {
+INLINE int32_t bin_of_column(const SearchGraph *network, int32_t column) {
     const int32_t *offsets = network->letter_offsets + column;
     return offsets[0] == offsets[1] ? 0 : bin_of_letter(network->letters[offsets[0]]);
 }

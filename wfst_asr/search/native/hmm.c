@@ -8,7 +8,7 @@ typedef void Rest;
 static void arrive(Search *search, Token *token, const Rest *rest) {
     float outlook = search->next_best < 0 ? token->cost : INFINITY; /* it reads no column, so it has none to compare */
     token->held = (uint16_t)token->state->column; /* as a token that stays here has */
-    if (token->cost < search->cutoff && place(search, *token, NO_MARK, outlook) && token->state->epsilons)
+    if (token->cost < search->cutoff && place(search, *token, NO_OLABEL, outlook) && token->state->epsilons)
         follow_epsilons(search, token, rest);
 }
 
@@ -76,7 +76,7 @@ static void take_steps(Search *search, Frame frame, float cutoff) {
             Token token = tokens[step->token];
             charge(&token, scale * token.state->loop);
             token.cost += frame.costs[token.held = (uint16_t)token.state->column];
-            place(search, token, NO_MARK, step->cost);
+            place(search, token, NO_OLABEL, step->cost);
         }
     for (const Step *step = search->moves.at, *end = step + search->moves.n; step < end; step++)
         if (step->cost < cutoff) {
@@ -84,7 +84,7 @@ static void take_steps(Search *search, Frame frame, float cutoff) {
             charge(&token, scale * step->arc->cost);
             token.cost += frame.costs[token.held = (uint16_t)step->arc->label];
             PREFETCH(token.state = target_of(step->arc));
-            place(search, token, step->arc->mark, step->cost);
+            place(search, token, step->arc->olabel, step->cost);
         }
 }
 
@@ -111,7 +111,7 @@ static void list_ends(Search *search, Frame frame, float limit) {
         for (const Arc *end = arc + token->state->epsilons; arc < end; arc++) {
             ends[n_ends] = (Step){arc, enders[i].token, enders[i].cost};
             n_ends += !word_costs || arc->label != WORD ||
-                      enders[i].cost + scale * (arc->cost + word_costs[arc->mark]) < cutoff;
+                      enders[i].cost + scale * (arc->cost + word_costs[arc->olabel]) < cutoff;
         }
     }
     search->moves.n = n_ends;

@@ -49,7 +49,7 @@ static void add_fans(Outlook *outlook, int32_t column, const int32_t *successors
     }
 }
 
-Outlook *outlook_new(const Network *network, const Options *options) {
+Outlook *outlook_new(const SearchGraph *network, const Options *options) {
     const int32_t n = network->n_columns, *offsets = network->successor_offsets;
     const size_t most_fans = (size_t)n + (size_t)offsets[n] / FAN, n_bytes = ((size_t)n + 1) * WINDOW;
     Outlook *outlook = malloc(sizeof *outlook + most_fans * sizeof(Fan) + CACHE_LINE + 2 * n_bytes);

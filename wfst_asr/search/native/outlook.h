@@ -8,7 +8,7 @@ enum { LANES = 32 };
 
 /* `free` frees it. NULL means that memory ran out. */
 typedef struct Outlook Outlook;
-Outlook *outlook_new(const Network *network, const Options *options);
+Outlook *outlook_new(const SearchGraph *network, const Options *options);
 
 /* Make the estimates for LANES frames in a row, from the costs of the frames after the first of them. */
 void estimate_outlook(Outlook *outlook, const float *const *rows, int32_t n_rows);

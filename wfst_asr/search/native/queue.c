@@ -1,7 +1,7 @@
 /* The HMM frames that are read and not yet searched: those that the search looks ahead to, and enough to fill its lanes. */
 #include "search/native/search.h"
 
-bool queue_init(Queue *queue, const Network *network, const Options *options) {
+bool queue_init(Queue *queue, const SearchGraph *network, const Options *options) {
     queue->size = options->look_ahead ? options->look_ahead + LANES : 1;
     queue->costs = malloc(((size_t)queue->size + 1) * (size_t)network->n_columns * sizeof *queue->costs);
     return queue->costs && (!options->look_ahead || (queue->outlook = outlook_new(network, options)));

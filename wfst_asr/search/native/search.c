@@ -142,10 +142,10 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
 }
 
 void search_begin(Search *search, const Request *request) {
-    const Network *network = &search->network;
+    const SearchGraph *network = &search->network;
     search->request = request ? *request : (Request){0};
     search->status = OK, search->frame = search->n_records = search->collect_at = 0;
-    search->old = search->settled = search->heard_until = search->n_calls = 0;
+    search->old = search->settled = search->heard_until = search->n_margins = 0;
     search->base = search->floor = 0;
     if (!search->goes_on)
         clear_queue(&search->queue);
@@ -153,7 +153,7 @@ void search_begin(Search *search, const Request *request) {
     search->resting = search->stuck = false;
     search->beam = search->options.beam;
     Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
-    record(search, &token, NO_MARK);
+    record(search, &token, NO_OLABEL);
     search->collect_at = 1 << 15;
     open_frame(search);
     (network->blank >= 0 ? ctc_start : hmm_start)(search, token);
@@ -165,7 +165,7 @@ void search_begin(Search *search, const Request *request) {
 const Outcome *search_partial(Search *search) { return report_partial(search); }
 
 const Outcome *search_finish(Search *search) {
-    const Network *network = &search->network;
+    const SearchGraph *network = &search->network;
     if (network->blank >= 0 && network->separator >= 0) { /* the end of the utterance ends its last word */
         search->labels[0] = (Label){network->n_columns, 0}, search->labels[1] = (Label){network->blank, 0};
         search->n_labels = 2, search->beam = INFINITY;
@@ -190,7 +190,7 @@ const Outcome *search_finish(Search *search) {
     return report_final(search, best, complete && !search->stuck);
 }
 
-Search *search_new(const Network *network, const Options *options) {
+Search *search_new(const SearchGraph *network, const Options *options) {
     Search *search = calloc(1, sizeof *search);
     if (!search)
         return NULL;
@@ -211,5 +211,5 @@ void search_free(Search *search) {
     free(search->widened), free(search->queue.costs), free(search->queue.outlook);
     free(search->stays.at), free(search->moves.at), free(search->untried.at);
     free(search->records), free(search->path), free(search->fates), free(search->spans), free(search->words);
-    free(search->calls), free(search);
+    free(search->margins), free(search);
 }

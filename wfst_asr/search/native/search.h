@@ -66,7 +66,7 @@ typedef struct {
 } Queue;
 
 struct Search {
-    Network network;
+    SearchGraph network;
     Options options;
     Request request;
     int status;
@@ -95,12 +95,12 @@ struct Search {
     Label *labels;
     int32_t n_labels;
 
-    Record *records, *path;
+    Backpointer *records, *path;
     int32_t n_records, collect_at;
     int32_t old, settled; /* records: the last that collecting leaves alone, and the first of a partial path */
     int32_t heard_until;  /* the frame after the last whose best CTC column was no pause */
-    CloseCall *calls;
-    int32_t n_calls;
+    FrameMargin *margins;
+    int32_t n_margins;
     int64_t calls_room;
     Fate *fates;
     Span *spans;
@@ -126,7 +126,7 @@ void list_labels(Search *search, float beam);
 bool are_probabilities(const float *row, int32_t n);
 
 /* queue.c: add the row, and tell whether the queue is full; take the next frame. */
-bool queue_init(Queue *queue, const Network *network, const Options *options);
+bool queue_init(Queue *queue, const SearchGraph *network, const Options *options);
 bool queue_row(Search *search);
 Frame unqueue_frame(Search *search);
 void clear_queue(Queue *queue);

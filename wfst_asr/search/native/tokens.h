@@ -4,11 +4,11 @@
 
 INLINE void charge(Token *token, float cost) { token->cost += cost, token->graph += cost; }
 
-INLINE void record(Search *search, Token *token, int32_t mark) {
+INLINE void record(Search *search, Token *token, int32_t olabel) {
     if (RARELY(search->n_records == search->records_room) && !grow_records(search))
         return;
     search->records[search->n_records] =
-        (Record){token->trace, mark, search->frame, token->graph, search->base + token->cost};
+        (Backpointer){token->trace, olabel, search->frame, token->graph, search->base + token->cost};
     token->trace = search->n_records++, token->graph = 0;
 }
 
@@ -34,9 +34,9 @@ INLINE uint32_t slot_after(const Search *search, uint32_t slot) {
     return (slot + 1) & (uint32_t)(UINT64_MAX >> search->shift);
 }
 
-/* Offer `token` to the next frame, recording `mark` if it is of use. Return whether it was: as the best of its key, or
+/* Offer `token` to the next frame, recording `olabel` if it is of use. Return whether it was: as the best of its key, or
  * as another way there in the lattice. `outlook` is the cost that it is pruned by. */
-INLINE bool place(Search *search, Token token, int32_t mark, float outlook) {
+INLINE bool place(Search *search, Token token, int32_t olabel, float outlook) {
     if (RARELY(search->next.n == search->next.room) && !grow_tokens(search))
         return false;
     uint32_t slot = home_of(search, &token), index;
@@ -54,8 +54,8 @@ INLINE bool place(Search *search, Token token, int32_t mark, float outlook) {
                  fabsf(token.cost - rival->cost) < search->options.lattice_beam;
     if (!wins && !joins)
         return false;
-    if (mark != NO_MARK)
-        record(search, &token, mark);
+    if (olabel != NO_OLABEL)
+        record(search, &token, olabel);
     if (RARELY(joins)) {
         Token copy = token; /* so that `token` can stay in registers */
         join(search, wins ? &copy : rival, wins ? rival : &copy);

@@ -21,7 +21,7 @@ void join(Search *search, Token *winner, const Token *loser) {
         return;
     Token other = *loser;
     record(search, winner, JOIN);
-    record(search, &other, NO_MARK);
+    record(search, &other, NO_OLABEL);
     if (search->network.blank >= 0 || search->current.n <= FEW_TOKENS)
         winner->history = (uint16_t)(mix((uint64_t)search->n_records) >> 48);
 }
@@ -44,7 +44,7 @@ static int32_t common_record(const Search *search) {
 
 /* After record `old`, find those that tokens' paths use, and cut the alternatives that exceed the lattice beam. */
 static void find_live(Search *search, int32_t old) {
-    Record *records = search->records;
+    Backpointer *records = search->records;
     Fate *fates = search->fates; /* from `old` on; the first stands for all earlier records too */
     for (int32_t r = old; r < search->n_records; r++)
         fates[r - old].slack = INFINITY;
@@ -55,13 +55,13 @@ static void find_live(Search *search, int32_t old) {
         if (slack == INFINITY)
             continue;
         reach(fates + later(records[r].previous - old, 0), slack);
-        if (records[r].mark != JOIN)
+        if (records[r].olabel != JOIN)
             continue;
         slack += (float)(records[r + 1].cost - records[r].cost);
         if (slack < search->options.lattice_beam)
             reach(fates + (r + 1 - old), slack), reach(fates + later(records[r + 1].previous - old, 0), slack);
         else
-            records[r].mark = NO_MARK;
+            records[r].olabel = NO_OLABEL;
     }
 }
 
@@ -78,7 +78,7 @@ static void drop_dead(Search *search) {
     for (int32_t r = kept; r < n; r++)
         if (search->fates[r - old].slack < INFINITY) {
             search->fates[r - old].place = kept;
-            Record *record = search->records + kept++;
+            Backpointer *record = search->records + kept++;
             *record = search->records[r], record->previous = moved(search, record->previous);
         }
     for (int32_t i = 0; i < search->current.n; i++)
@@ -91,18 +91,18 @@ void collect_records(Search *search) {
     drop_dead(search);
     if (search->n_records - search->old > FEW_RECORDS) {
         int32_t common = common_record(search);
-        search->old = common + (search->records[common].mark == JOIN ? -1 : 0);
+        search->old = common + (search->records[common].olabel == JOIN ? -1 : 0);
     }
     int64_t next = 2 * (int64_t)search->n_records - search->old + FEW_RECORDS;
     search->collect_at = next < INT32_MAX ? (int32_t)next : INT32_MAX;
 }
 
 void note_close_call(Search *search) {
-    float closeness = CLOSE_CALL - (search->labels[1].cost - search->labels[0].cost);
+    float closeness = MAX_MARGIN - (search->labels[1].cost - search->labels[0].cost);
     if (!(closeness > 0))
         return;
-    if (reserve(&search->calls, &search->calls_room, (int64_t)search->n_calls + 1, sizeof *search->calls))
-        search->calls[search->n_calls++] = (CloseCall){search->frame, closeness};
+    if (reserve(&search->margins, &search->calls_room, (int64_t)search->n_margins + 1, sizeof *search->margins))
+        search->margins[search->n_margins++] = (FrameMargin){search->frame, closeness};
     else
         search->status = NO_MEMORY;
 }
@@ -110,18 +110,18 @@ void note_close_call(Search *search) {
 /* Return the frame after the last sound, or 0. A CTC model is asked itself, as a grammar's path has only blanks for
  * speech that it cannot follow. */
 static int32_t quiet_from(Search *search) {
-    const uint8_t *is_pause = search->network.is_pause;
+    const uint8_t *is_silence = search->network.is_silence;
     if (search->network.blank >= 0) {
-        if (!search->resting && !is_pause[search->labels->column])
+        if (!search->resting && !is_silence[search->labels->column])
             search->heard_until = search->frame;
         return search->heard_until;
     }
     int32_t frame = search->frame;
     for (int32_t r = search->current.at->trace; r; r = search->records[r].previous) {
-        const Record *record = search->records + r;
-        if (record->mark <= FIRST_UNIT && !is_pause[FIRST_UNIT - record->mark])
+        const Backpointer *record = search->records + r;
+        if (record->olabel <= FIRST_UNIT && !is_silence[FIRST_UNIT - record->olabel])
             return frame;
-        frame = record->mark <= FIRST_UNIT ? record->frame : frame;
+        frame = record->olabel <= FIRST_UNIT ? record->frame : frame;
     }
     return 0;
 }
@@ -160,7 +160,7 @@ static int32_t read_path(Search *search, int32_t first, int32_t last, int32_t st
 
 const Outcome *report_partial(Search *search) {
     Token token = search->current.at[0];
-    record(search, &token, NO_MARK);
+    record(search, &token, NO_OLABEL);
     int32_t n_stable = read_path(search, search->settled, token.trace, common_record(search));
     search->n_records--;
     Outcome *outcome = &search->outcome;
@@ -172,14 +172,14 @@ const Outcome *report_partial(Search *search) {
 bool search_settle(Search *search, int32_t n_spans) {
     int32_t last = search->spans[n_spans - 1].last;
     for (int32_t i = 1; i < last; i++)
-        n_spans -= search->path[i].mark >= 0 || search->path[i].mark == GAP;
+        n_spans -= search->path[i].olabel >= 0 || search->path[i].olabel == GAP;
     if (!n_spans)
         search->settled = search->path[last].previous;
     return !n_spans;
 }
 
 const Outcome *report_final(Search *search, Token token, bool complete) {
-    record(search, &token, NO_MARK);
+    record(search, &token, NO_OLABEL);
     search->current.at[0] = token, search->current.n = 1;
     search->old = search->settled = 0;
     if (search->options.lattice_beam > 0)
@@ -187,7 +187,7 @@ const Outcome *report_final(Search *search, Token token, bool complete) {
     read_path(search, 0, search->current.at->trace, 0);
     Outcome *outcome = &search->outcome;
     outcome->complete = complete, outcome->n_stable = outcome->n_spans;
-    outcome->calls = search->calls, outcome->n_calls = search->n_calls;
+    outcome->margins = search->margins, outcome->n_margins = search->n_margins;
     if (search->options.lattice_beam > 0)
         outcome->lattice = search->records, outcome->n_lattice = search->n_records;
     return search->status == NO_MEMORY ? NULL : outcome;

@@ -31,7 +31,7 @@ void foresee_words(Search *search, const Steps *ends) {
     for (const Step *end = ends->at, *last = end + ends->n; end < last;) {
         int32_t states[QUESTIONS], words[QUESTIONS], n = 0;
         for (; end < last && n < QUESTIONS; end++) {
-            uint64_t key = key_of(states[n] = search->next.at[end->token].lm, words[n] = end->arc->mark);
+            uint64_t key = key_of(states[n] = search->next.at[end->token].lm, words[n] = end->arc->olabel);
             n += (end->arc->label == WORD) & (answer_for(search, key)->key != key);
         }
         for (int32_t i = 0; i < n; i++)
@@ -59,7 +59,7 @@ bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word) {
     return pay_for_word(search, token, word, lm_word, word);
 }
 
-static bool return_to_graph(const Network *network, Token *token, int32_t context) {
+static bool return_to_graph(const SearchGraph *network, Token *token, int32_t context) {
     int32_t site = network->lm ? 0 : token->lm, offset = network->returns[(int64_t)site * network->n_contexts + context];
     if (offset < 0)
         return false;
@@ -87,24 +87,24 @@ static const State *child_of(const State *state, int32_t letter) {
 
 /* Return the suppressed word that `token` has just spelled out, or -1. */
 static int32_t suppressed_word(const Search *search, const Token *token) {
-    const Network *network = &search->network;
+    const SearchGraph *network = &search->network;
     int32_t columns[MAX_SUPPRESSED_UNITS], n = 0;
-    for (int32_t r = token->trace; r > 0 && search->records[r].mark < 0; r = search->records[r].previous)
-        if (search->records[r].mark <= FIRST_UNIT && !network->is_pause[FIRST_UNIT - search->records[r].mark]) {
+    for (int32_t r = token->trace; r > 0 && search->records[r].olabel < 0; r = search->records[r].previous)
+        if (search->records[r].olabel <= FIRST_UNIT && !network->is_silence[FIRST_UNIT - search->records[r].olabel]) {
             if (n == MAX_SUPPRESSED_UNITS)
                 return -1;
-            columns[n++] = FIRST_UNIT - search->records[r].mark;
+            columns[n++] = FIRST_UNIT - search->records[r].olabel;
         }
     const State *state = &search->request.suppressed->state;
     while (n--)
         for (int32_t i = network->letter_offsets[columns[n]]; i < network->letter_offsets[columns[n] + 1]; i++)
             state = network->letters[i] == network->separator ? state : child_of(state, network->letters[i]);
     state = child_of(state, network->separator);
-    return state && state->epsilons ? arcs_of(state)[state->emitting].mark : -1;
+    return state && state->epsilons ? arcs_of(state)[state->emitting].olabel : -1;
 }
 
 bool spell(Search *search, Token *token, int32_t letter) {
-    const Network *network = &search->network;
+    const SearchGraph *network = &search->network;
     const Options *options = &search->options;
     if (letter != network->separator) {
         charge(token, options->lm_weight * lm_advance(network->spelling, token->side, letter, &token->side));

@@ -14,9 +14,9 @@ from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.probabilities import finite
 from wfst_asr.hmm.quantise import quantise
 from wfst_asr.io.files import StrPath
+from wfst_asr.io.safetensors_files import loading_arrays, save_arrays
 from wfst_asr.io.utterance import Source
 from wfst_asr.train.isolated.clips import clip_features
-from wfst_asr.train.stored import loading_arrays, save_arrays
 
 VERSION = 1
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
-from wfst_asr.graph.cells import MAX_CELLS
 from wfst_asr.io.files import StrPath, reading
 from wfst_asr.io.text import compose, fields, read_lines
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.native import pointer
-from wfst_asr.openfst._native import ffi, lib
+from wfst_asr.ragged import Ints
+from wfst_asr.stored import MAX_CELLS
 
 FST_ARC = np.dtype([("ilabel", "i4"), ("olabel", "i4"), ("weight", "f4"), ("target", "i4")])
 
@@ -114,7 +114,7 @@ class _Reader:
         content, room = ffi.from_buffer(self._content), ffi.from_buffer(arcs)
         body, done = ffi.new("Body *", (content, len(content), self._position, room)), 0
         while n := min(most - done, _STATES_BETWEEN_SIGNALS):
-            done += (found := lib.read_states(body, n, pointer(ffi, finals[done:]), pointer(ffi, counts[done:])))
+            done += (found := lib.read_states(body, n, pointer(finals[done:]), pointer(counts[done:])))
             if found < n:
                 break
         self._position = body.position

@@ -1,22 +1,17 @@
-"""A network of everything that might be said: a Markov chain of pdfs, counted from the alignments.
+"""The denominator graph, of everything that might be said: a Markov chain of pdfs, counted from the alignments.
 
 It stands in for a word graph, as the rivals of MMI and as the first pass of adaptation.
 """
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.sparse_scorer import Frames, Posteriors
 from wfst_asr.hmm.network import POSTERIOR, Floats, Network, Scores, Spans, bounds
 from wfst_asr.hmm.probabilities import finite, indices
-from wfst_asr.hmm.tree import ContextTree
-from wfst_asr.train.graphs import Ints, pdfs_of
-from wfst_asr.train.phones import Inventory
-from wfst_asr.train.scorer import Frames, Posteriors
-from wfst_asr.train.shards import Corpus
 
 PIECE_FRAMES = 500  # scored at once; a path may begin and end anywhere, so a piece may too
 LEAST_WEIGHT = 0.005
@@ -24,26 +19,13 @@ LEAST_WEIGHT = 0.005
 _BEAM = 8.0  # in scaled nats
 
 
-class PdfLoop(NamedTuple):
+class Denominator(NamedTuple):
     frames: Floats  # by pdf
     quiet: NDArray[np.bool_]  # by pdf: whether it is silence or noise
-    pairs: Ints  # ascending: n_pdfs * a + b, for each pdf b that followed a pdf a
+    pairs: NDArray[np.int64]  # ascending: n_pdfs * a + b, for each pdf b that followed a pdf a
     counts: Floats  # by pair
 
-    @classmethod
-    def of(cls, corpus: Corpus, tree: ContextTree, inventory: Inventory) -> "PdfLoop":
-        frames, quiet = np.zeros(tree.n_pdfs), np.zeros(tree.n_pdfs, bool)
-        moves: Counter[int] = Counter()
-        for shard in corpus.shards:
-            runs = shard.load("runs")
-            pdfs = pdfs_of(tree, runs["context"], runs["state"]).astype(np.int64)
-            frames += np.bincount(pdfs, runs["length"], tree.n_pdfs)
-            quiet[pdfs] = np.isin(runs["context"][:, 1], inventory.quiet)
-            moves.update((pdfs * tree.n_pdfs + np.roll(pdfs, -1)).tolist())
-        pairs, counts = np.array(sorted(moves.items())).T
-        return cls(frames, quiet, pairs, counts.astype(np.float64))
-
-    def checked(self, n_pdfs: int) -> "PdfLoop":
+    def checked(self, n_pdfs: int) -> "Denominator":
         frames, quiet = finite("frames", self.frames, (n_pdfs,)), finite("quiet", self.quiet, (n_pdfs,)) > 0
         pairs, counts = indices("pairs", self.pairs, n_pdfs**2), finite("counts", self.counts, self.pairs.shape)
         visits = np.bincount(pairs // n_pdfs, counts, n_pdfs)
@@ -54,10 +36,10 @@ class PdfLoop(NamedTuple):
             or (visits > frames).any()
         ):
             raise ValueError("the pdfs' counts are impossible")
-        return PdfLoop(frames, quiet, pairs, counts)
+        return Denominator(frames, quiet, pairs, counts)
 
     def network(self, scale: float) -> Network:
-        """Return the loop, with a state a pdf. Durations are scaled as the scores will be, and the order is not."""
+        """Return the graph, with a state a pdf. Durations are scaled as the scores will be, and the order is not."""
         n = len(self.frames)
         states, (source, target) = np.arange(n), np.divmod(self.pairs, n)
         visits = np.bincount(source, self.counts, n)

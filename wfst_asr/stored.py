@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wfst_asr.errors import FormatError
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.ragged import Ints
 
+MAX_CELLS = 2**31 - 2  # states and arcs of a graph, which 32-bit integers index
 Arrays = Mapping[str, NDArray[Any]]
 
 

@@ -1,16 +1,16 @@
 /* A pdf that is wanted in one frame is wanted in the next few, so LANES frames are always scored together. */
 #include <stdlib.h>
 
-#include "train/native/kernels.h"
+#include "acoustic/native/sparse_kernels.h"
 
 #define LEAST_SHARE 1e-4f
 
 typedef struct {
-    void (*fill)(Scorer *, int64_t, const int32_t *, int32_t, double *);
-    double (*gather)(Scorer *, const Posterior *, int64_t, float *, float *);
+    void (*fill)(SparseScorer *, int64_t, const int32_t *, int32_t, double *);
+    double (*gather)(SparseScorer *, const Posterior *, int64_t, float *, float *);
 } Routines;
 
-struct Scorer {
+struct SparseScorer {
     Mixtures mixtures;
     Routines routines;
     const float *frames;
@@ -23,7 +23,7 @@ struct Scorer {
     void *memory;
 };
 
-SPECIALISED void load(Scorer *s, const int64_t frames[LANES]) {
+SPECIALISED void load(SparseScorer *s, const int64_t frames[LANES]) {
     const int32_t dim = s->mixtures.dim;
     Lanes *restrict powers = s->powers;
     for (int lane = 0; lane < LANES; lane++)
@@ -36,7 +36,7 @@ SPECIALISED void load(Scorer *s, const int64_t frames[LANES]) {
     }
 }
 
-SPECIALISED void fill(Scorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
+SPECIALISED void fill(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
     const int64_t block = frame / LANES + 1, first = frame - frame % LANES;
     if (s->loaded != block) {
         int64_t frames[LANES];
@@ -55,7 +55,7 @@ SPECIALISED void fill(Scorer *s, int64_t frame, const int32_t *pdfs, int32_t n, 
 }
 
 /* As scorer_accumulate, for posteriors that are sorted by pdf. */
-SPECIALISED double gather(Scorer *s, const Posterior *next, int64_t remaining, float *by_gaussian, float *by_frame) {
+SPECIALISED double gather(SparseScorer *s, const Posterior *next, int64_t remaining, float *by_gaussian, float *by_frame) {
     const Mixtures m = s->mixtures;
     const int32_t width = 1 + 2 * m.dim;
     double total = 0;
@@ -98,10 +98,10 @@ SPECIALISED double gather(Scorer *s, const Posterior *next, int64_t remaining, f
 }
 
 #define ROUTINES(name, attribute)                                                                                   \
-    attribute static void fill_##name(Scorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {      \
+    attribute static void fill_##name(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {      \
         fill(s, frame, pdfs, n, out);                                                                               \
     }                                                                                                               \
-    attribute static double gather_##name(Scorer *s, const Posterior *p, int64_t n, float *gaussian, float *frame) { \
+    attribute static double gather_##name(SparseScorer *s, const Posterior *p, int64_t n, float *gaussian, float *frame) { \
         return gather(s, p, n, gaussian, frame);                                                                    \
     }                                                                                                               \
     static const Routines name = {fill_##name, gather_##name};
@@ -119,12 +119,12 @@ static Routines fastest(void) {
 static Routines fastest(void) { return plain; }
 #endif
 
-Scorer *scorer_new(const Mixtures *m, const float *frames, int64_t n_frames, double scale) {
+SparseScorer *scorer_new(const Mixtures *m, const float *frames, int64_t n_frames, double scale) {
     const size_t width = 1 + 2 * (size_t)m->dim, shares = (size_t)m->largest + GROUP;
-    Scorer *s = calloc(1, sizeof *s);
+    SparseScorer *s = calloc(1, sizeof *s);
     if (!s)
         return NULL;
-    *s = (Scorer){.mixtures = *m, .routines = fastest(), .frames = frames, .n_frames = n_frames, .scale = scale};
+    *s = (SparseScorer){.mixtures = *m, .routines = fastest(), .frames = frames, .n_frames = n_frames, .scale = scale};
     s->scored = calloc((size_t)m->n_pdfs, sizeof *s->scored);
     s->memory = calloc(2 * width + shares + (size_t)m->n_pdfs + 1, sizeof(Lanes));
     if (!s->scored || !s->memory) {
@@ -138,17 +138,17 @@ Scorer *scorer_new(const Mixtures *m, const float *frames, int64_t n_frames, dou
     return s;
 }
 
-void scorer_free(Scorer *s) {
+void scorer_free(SparseScorer *s) {
     free(s->scored);
     free(s->memory);
     free(s);
 }
 
 void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
-    ((Scorer *)scorer)->routines.fill(scorer, frame, pdfs, n, out);
+    ((SparseScorer *)scorer)->routines.fill(scorer, frame, pdfs, n, out);
 }
 
-double scorer_accumulate(Scorer *s, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame) {
+double scorer_accumulate(SparseScorer *s, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame) {
     int64_t *place = calloc((size_t)s->mixtures.n_pdfs + 1, sizeof *place);
     Posterior *sorted = malloc(((size_t)n + 1) * sizeof *sorted);
     double total = NAN;

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.acoustic.sparse_scorer import Frames, Posteriors, SparseScorer
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.probabilities import finite
-from wfst_asr.train.scorer import Frames, Posteriors, Scorer
 
 VAGUE = 200.0  # the precision of each element before any speaker has been seen, in frames' worth
 
@@ -38,7 +38,7 @@ def transformed(frames: Frames, transform: Floats) -> Frames:
     return frames @ matrix[:, :-1].T + matrix[:, -1]
 
 
-def frame_terms(scorer: Scorer, adapted: Frames, posteriors: Posteriors) -> Frames:
+def frame_terms(scorer: SparseScorer, adapted: Frames, posteriors: Posteriors) -> Frames:
     """Return for each frame its weight, and its Gaussians' weighted mean / variance and -0.5 / variance."""
     terms = np.zeros((len(adapted), 1 + 2 * scorer.dim), np.float32)
     scorer.accumulate(adapted, posteriors, by_frame=terms)

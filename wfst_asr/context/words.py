@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom.parts import SAVED, Part, positive_weights, say, subgraph_of, tree_of
+from wfst_asr.context.parts import SAVED, Part, positive_weights, say, subgraph_of, tree_of
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import assemble, grow_words
 from wfst_asr.graph.graph import MAX_WORDS, OPEN
 from wfst_asr.graph.sounds import Given, by_word
 from wfst_asr.io.lists import Entry, word_entries
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.ragged import Ints
 
 NEW_WORD_RANK = 2000  # a new word is as likely as the graph's word of this rank, or as its median word
 NEW_WORDS_SHARE = 0.05  # but all of them together take no more of the probability than this

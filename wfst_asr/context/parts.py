@@ -13,7 +13,7 @@ from wfst_asr.graph.cells import RETURN, Cells, make_arcs, pack
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.sounds import Given, Variants
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon.ragged import Ints
+from wfst_asr.ragged import Ints
 from wfst_asr.search.request import Phrases, Subgraph
 
 MAX_ENTRIES = 2_000_000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.acoustic._native import ffi, lib
+from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
 from wfst_asr.native import pointer
 
@@ -24,7 +24,7 @@ def instruction_sets() -> dict[str, int]:
     return {name: getattr(lib, f"GMM_{name.upper()}") for name in names}
 
 
-class Scorer:
+class DenseScorer:
     """Called with [frames, dim] features, gives [frames, pdfs] log-likelihoods. Threads may share it."""
 
     def __init__(
@@ -79,7 +79,7 @@ class Scorer:
 
         arrays = {"center": self._center, "gain": self._gain, "rows": rows}
         arrays |= {"sizes": sizes.astype(np.int32), "pdfs": pdfs.astype(np.int32)}
-        fields = {name: pointer(ffi, array) for name, array in arrays.items()}
+        fields = {name: pointer(array) for name, array in arrays.items()}
         fields |= {"instructions": self._instructions, "quantized": cells.dtype == np.int16, "adds": adds}
         bank = ffi.new("GmmBank *", fields | {"dim": self._dim, "n_groups": len(sizes)})
         self._banks.append((bank, fields))  # the fields keep the arrays alive
@@ -90,7 +90,7 @@ class Scorer:
         for start in range(0, len(features), self._step):
             block, out = features[start : start + self._step], scores[start : start + self._step]
             for bank, _ in self._banks:
-                if not lib.gmm_score(bank, pointer(ffi, block), len(block), pointer(ffi, out), self._n_pdfs):
+                if not lib.gmm_score(bank, pointer(block), len(block), pointer(out), self._n_pdfs):
                     raise MemoryError
         return scores
 

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from search_support import CHARACTERS, frames, ngram, speak
 
-from wfst_asr import Decoder, FormatError, compile_graph
-from wfst_asr.lexicon import ragged
+from wfst_asr import Decoder, FormatError, compile_graph, ragged
 from wfst_asr.search.request import Phrases
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*guessed how to say")

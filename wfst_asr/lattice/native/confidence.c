@@ -88,10 +88,10 @@ static void weigh(const WordArc *arc, const Support *own, int32_t frame, const W
 
 static float log_odds(double p, double least) { return logf((float)((fmin(p, 1) + least) / (fmax(1 - p, 0) + least))); }
 
-static Clues clues_of(const WordArc *arc, const Support *support, float temperature) {
+static ConfidenceFeatures clues_of(const WordArc *arc, const Support *support, float temperature) {
     float misfit = fmaxf(arc->misfit, 0) / temperature, frames = (float)(arc->end - arc->start + 1);
     float units = (float)arc->units + 1;
-    return (Clues){
+    return (ConfidenceFeatures){
         .one = 1,
         .odds = log_odds(support->posteriors[0], LEAST_ODDS),
         .flat_odds = log_odds(support->posteriors[1], LEAST_FLAT_ODDS),
@@ -105,7 +105,7 @@ static Clues clues_of(const WordArc *arc, const Support *support, float temperat
     };
 }
 
-bool find_clues(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, Clues *clues) {
+bool confidence_features(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, ConfidenceFeatures *clues) {
     size_t n_nodes = (size_t)arcs[n_arcs - 1].target + 1;
     Node *nodes = malloc(n_nodes * sizeof *nodes);
     double *to_end = malloc(n_nodes * sizeof *to_end);

@@ -1,7 +1,7 @@
 /* A `vector` FST has no index, so only a walk through it finds its states. */
 #include <string.h>
 
-#include "openfst/native/api.h"
+#include "fst/native/api.h"
 
 enum { STATE_SIZE = 12, ARC_SIZE = 16 };
 

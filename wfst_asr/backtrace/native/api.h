@@ -5,11 +5,11 @@
 /* Excess is counted against steps: the letters of a CTC graph, or the frames of an HMM graph. */
 typedef struct {
     const int32_t *letters;  /* by unit: how many it spells; NULL in an HMM graph */
-    const uint8_t *is_pause; /* by unit */
+    const uint8_t *is_silence; /* by unit */
     double slack;
     int32_t blank;
     double blank_penalty; /* which the search counts as acoustic, but which says nothing of the speech */
-} Steps;
+} FitScale;
 
 typedef struct {
     double worst;         /* the most excess a step in any stretch, with `slack` steps added to each */
@@ -17,4 +17,4 @@ typedef struct {
 } Fit;
 
 /* Measure the arcs into records `first` to `last` - 1 of a path of the search's records. `first` is at least 1. */
-Fit measure_fit(const Steps *steps, const void *path, int32_t first, int32_t last);
+Fit measure_fit(const FitScale *steps, const void *path, int32_t first, int32_t last);

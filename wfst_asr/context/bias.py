@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.custom.parts import BIAS, Part, say, subgraph_of, tree_of
-from wfst_asr.custom.words import word_costs
+from wfst_asr import ragged
+from wfst_asr.context.parts import BIAS, Part, say, subgraph_of, tree_of
+from wfst_asr.context.words import word_costs
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import MAX_WORDS, OPEN
 from wfst_asr.graph.sounds import Given, Variants
 from wfst_asr.io.lists import CARRIER, Entry
-from wfst_asr.lexicon import ragged
-from wfst_asr.lexicon.ragged import Ints
 from wfst_asr.lexicon.words import fold
+from wfst_asr.ragged import Ints
 from wfst_asr.search.request import Phrases
 
 

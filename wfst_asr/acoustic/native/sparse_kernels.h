@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "hmm/native/inline.h"
-#include "train/native/api.h"
+#include "acoustic/native/sparse.h"
 
 enum { LANES = 16, GROUP = 4 };
 

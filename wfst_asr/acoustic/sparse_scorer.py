@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.hmm.network import POSTERIOR, Scores
 from wfst_asr.native import pointer
-from wfst_asr.train._native import ffi, lib
 
 Frames = NDArray[np.float32]
 Posteriors = NDArray[np.void]  # of `POSTERIOR`, whose label is a pdf
@@ -18,29 +18,29 @@ def certain(frames: NDArray[np.integer], pdfs: NDArray[np.integer]) -> Posterior
     return posteriors
 
 
-class Scorer:
+class SparseScorer:
     """Statistics and parameters have the same columns, those of the powers [1, x, x²]. Threads may share a scorer."""
 
     def __init__(self, gmms: DiagGmms) -> None:
         self.n_pdfs, self.dim = gmms.n_pdfs, gmms.dim
         self.parameters = np.column_stack([gmms.gconsts, gmms.means_invvars, -0.5 * gmms.inv_vars]).astype(np.float32)
         offsets = np.asarray(gmms.offsets, np.int64)
-        self._views = pointer(ffi, offsets), pointer(ffi, self.parameters)
+        self._views = pointer(offsets), pointer(self.parameters)
         self._struct = ffi.new("Mixtures *", [self.n_pdfs, self.dim, int(np.diff(offsets).max()), *self._views])
 
     def scores(self, frames: Frames, scale: float = 1.0) -> Scores:
         """Return scaled log-likelihoods for one thread's recursions."""
         native, view = self._bound(frames, scale)
-        function, context = (int(ffi.cast("uintptr_t", each)) for each in (ffi.addressof(lib, "scorer_fill"), native))
-        return Scores.on_demand(function, context, (self, native, view))
+        struct = ffi.new("Scores *", {"fill": ffi.addressof(lib, "scorer_fill"), "context": native})
+        return Scores(struct, (self, native, view))
 
     def accumulate(
         self, frames: Frames, posteriors: Posteriors, by_gaussian: Frames | None = None, by_frame: Frames | None = None
     ) -> float:
         """Return the weighted log-likelihood, adding frames' powers by Gaussian and Gaussians' parameters by frame."""
         native, _view = self._bound(frames, 1.0)
-        outputs = (ffi.NULL if out is None else pointer(ffi, out) for out in (by_gaussian, by_frame))
-        total = lib.scorer_accumulate(native, pointer(ffi, posteriors, "Posterior"), len(posteriors), *outputs)
+        outputs = (ffi.NULL if out is None else pointer(out) for out in (by_gaussian, by_frame))
+        total = lib.scorer_accumulate(native, pointer(posteriors, "Posterior"), len(posteriors), *outputs)
         if np.isnan(total):
             raise MemoryError("the posteriors do not fit in memory")
         return total
@@ -53,7 +53,7 @@ class Scorer:
     def _bound(self, frames: Frames, scale: float) -> tuple[object, object]:
         if frames.shape[1] != self.dim:
             raise ValueError(f"the frames have {frames.shape[1]} columns but the mixtures have {self.dim}")
-        view = pointer(ffi, np.ascontiguousarray(frames))
+        view = pointer(np.ascontiguousarray(frames))
         if (native := lib.scorer_new(self._struct, view, len(frames), scale)) == ffi.NULL:
             raise MemoryError("the scorer does not fit in memory")
         return ffi.gc(native, lib.scorer_free), view

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from wfst_asr.custom.bias import bias_phrases
-from wfst_asr.custom.free_speech import free_speech
-from wfst_asr.custom.parts import BIAS, FIRST_SLOT, NEW, SAVED, Part
-from wfst_asr.custom.slots import fill_slot, slot_role
-from wfst_asr.custom.words import new_words, pronunciations, with_variants
+from wfst_asr.context.bias import bias_phrases
+from wfst_asr.context.free_speech import free_speech
+from wfst_asr.context.parts import BIAS, FIRST_SLOT, NEW, SAVED, Part
+from wfst_asr.context.slots import fill_slot, slot_role
+from wfst_asr.context.words import new_words, pronunciations, with_variants
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.io.lists import Entry, list_entries, word_entries
 from wfst_asr.search.request import Request
 
 
-class Custom:
+class Context:
     """New words, slot entries and bias phrases, ready to search. Requests and threads may share it."""
 
     def __init__(self, origin: Graph, graph: Graph, parts: dict[int, Part], words: list[Entry]) -> None:
@@ -25,15 +25,15 @@ class Custom:
         self._parts = parts
 
     @classmethod
-    def of(cls, graph: Graph) -> "Custom":
+    def of(cls, graph: Graph) -> "Context":
         """Prepare what the graph has saved."""
         saved = {SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {}
         return cls(graph, graph, free_speech(graph) | saved, [])
 
-    def but(self, options: Options, bias: Any = None, words: Any = None, slots: Any = None) -> "Custom":
-        """Return this with other lists in the place of its own. Each may be raw, or prepared as a `Custom`."""
+    def but(self, options: Options, bias: Any = None, words: Any = None, slots: Any = None) -> "Context":
+        """Return this with other lists in the place of its own. Each may be raw, or prepared as a `Context`."""
         origin, graph, parts, entries = self.origin, self.graph, dict(self._parts), self.words
-        if isinstance(words, Custom):
+        if isinstance(words, Context):
             parts |= self._borrow(words, range(NEW, NEW + 1))
             graph, entries = words.graph, words.words
         elif words is not None:
@@ -45,7 +45,7 @@ class Custom:
                 parts[NEW] = new_words(origin, entries, NEW) if entries else Part([])
         given = pronunciations(origin, entries) if bias is not None or slots is not None else {}
 
-        if isinstance(slots, Custom):
+        if isinstance(slots, Context):
             parts |= self._borrow(slots, range(FIRST_SLOT, FIRST_SLOT + len(origin.calls)))
         elif slots is not None and not isinstance(slots, Mapping):
             raise FormatError('slots is not a mapping; give each slot\'s name and list, as in {"contact": ["Anna"]}')
@@ -54,14 +54,14 @@ class Custom:
                 role = slot_role(origin, name)
                 parts[role] = fill_slot(origin, role, list_entries(filling, f"slot {name}"), given)
 
-        if isinstance(bias, Custom):
+        if isinstance(bias, Context):
             parts |= self._borrow(bias, range(BIAS, BIAS + 1))
         elif bias is not None:
             phrases = list_entries(bias, "bias")
             parts[BIAS] = bias_phrases(origin, options, phrases, given) if phrases else Part([])
-        return Custom(origin, graph, parts, entries)
+        return Context(origin, graph, parts, entries)
 
-    def _borrow(self, other: "Custom", roles: range) -> dict[int, Part]:
+    def _borrow(self, other: "Context", roles: range) -> dict[int, Part]:
         if other.origin is not self.origin:
             raise FormatError("these lists were prepared for another graph; prepare them with this decoder")
         return {role: part for role, part in other._parts.items() if role in roles}

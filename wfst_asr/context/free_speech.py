@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wfst_asr.custom.parts import FIRST_SLOT, Part, subgraph_of, tree_of
+from wfst_asr import ragged
+from wfst_asr.context.parts import FIRST_SLOT, Part, subgraph_of, tree_of
 from wfst_asr.graph import Graph
 from wfst_asr.graph.cells import RETURN, Cells, make_arcs, no_arcs, pack
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.sounds import Spoken, Variants
-from wfst_asr.lexicon import ragged
 from wfst_asr.symbols import WILDCARD
 
 LETTER_COST = 1.0  # shorter words are commoner, which is all that a lexicon tells of their odds

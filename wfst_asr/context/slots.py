@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wfst_asr.custom.parts import FIRST_SLOT, MAX_ROLES, Part, positive_weights, say, subgraph_of, tree_of
+from wfst_asr.context.parts import FIRST_SLOT, MAX_ROLES, Part, positive_weights, say, subgraph_of, tree_of
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import MAX_WORDS

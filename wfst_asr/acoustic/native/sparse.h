@@ -9,10 +9,10 @@ typedef struct {
     const float *parameters;
 } Mixtures;
 
-typedef struct Scorer Scorer;
+typedef struct SparseScorer SparseScorer;
 
-Scorer *scorer_new(const Mixtures *mixtures, const float *frames, int64_t n_frames, double scale);
-void scorer_free(Scorer *scorer);
+SparseScorer *scorer_new(const Mixtures *mixtures, const float *frames, int64_t n_frames, double scale);
+void scorer_free(SparseScorer *scorer);
 
 /* The `fill` of the recursions' Scores. */
 void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, double *out);
@@ -20,4 +20,4 @@ void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, do
 /* Share each posterior among its pdf's Gaussians. Add the shares of the frame's powers to each Gaussian's row of
  * `by_gaussian`, and the shares of the Gaussians' parameters to the frame's row of `by_frame`; either may be NULL.
  * Return the weighted log-likelihood, or NaN if memory ran out. */
-double scorer_accumulate(Scorer *scorer, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame);
+double scorer_accumulate(SparseScorer *scorer, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame);

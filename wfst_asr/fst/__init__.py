@@ -1,0 +1,1 @@
+"""OpenFst's files, symbol tables and pynini's FSTs, as arrays."""
