@@ -1,14 +1,13 @@
 """Spreads chunks of work over processes, and gives the results back in order."""
 
-import os
 import pickle
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, Protocol
 
 from wfst_asr.batch.work import Step, Task, Work, is_neural, timed
+from wfst_asr.cores import usable_cores
 
 CHUNK_SECONDS = 0.05  # of work: long enough to pay for its journey, short enough to share out evenly
 CLUSTER_CHUNK_SECONDS = 0.5
@@ -95,6 +94,4 @@ class Workers:
 
 
 def _default_jobs(work: Work) -> int:
-    if is_neural(work):
-        return 1
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return 1 if is_neural(work) else usable_cores()

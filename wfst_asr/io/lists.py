@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath
@@ -35,6 +35,13 @@ class Entry(NamedTuple):
     @property
     def place(self) -> str:
         return f"{self.source}:{self.line}" if self.line else self.source
+
+
+Phrase: TypeAlias = str | tuple[str, float | None] | Entry  # alone, or with its weight
+Phrases: TypeAlias = Phrase | Iterable[Phrase] | Mapping[str, float | None]
+ListLike: TypeAlias = Phrases | Mapping[str, float | Iterable[Phrase] | None] | os.PathLike[str]
+WordDetails: TypeAlias = str | float | Mapping[str, str | float | None] | None
+WordsLike: TypeAlias = Phrase | Iterable[Phrase] | Mapping[str, WordDetails | Sequence[WordDetails]] | os.PathLike[str]
 
 
 class UtteranceLists(Mapping[str, list[Entry]]):
@@ -137,7 +144,7 @@ def _is_weight(value: Any) -> bool:
     return isinstance(value, Real) and value < MAX_WEIGHT and not value <= -MAX_WEIGHT
 
 
-def list_entries(items: Any, source: str) -> list[Entry]:
+def list_entries(items: ListLike, source: str) -> list[Entry]:
     """Return what `as_entries` takes, or a `Path` to a list, as entries. In a mapping, a list's key is its carrier."""
     if isinstance(items, os.PathLike):
         return read_list(items)
@@ -153,7 +160,7 @@ def list_entries(items: Any, source: str) -> list[Entry]:
     return entries
 
 
-def word_entries(words: Any, encoding: str = "utf-8") -> list[Entry]:
+def word_entries(words: WordsLike | None, encoding: str = "utf-8") -> list[Entry]:
     """Return as entries a `Path` to a file of words, some words, or a mapping from each word to its details.
 
     The details are None, how it sounds, a mapping with any of `sounds`, `like` and `weight`, or a list of those.
