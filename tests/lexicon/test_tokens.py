@@ -46,7 +46,7 @@ def test_file_forms(read, text, names):
         ("", "no tokens"),
         ("a 0\nb 2\n", ":2: 'b' has the id 2, but none has 1"),
         ("a 0\nb 0\n", ":2: 'b' has the id 0, as has 'a'"),
-        ("a 0\nb 1\nc\n", ":3: 'c' is not `token id`"),
+        ("a 0\nb 1\nc\n", ":3: 'c' is not a line of a symbol table"),
         ("a\n\nb\n", ":2: an empty line"),
         ("a\nb\na\n", ":3: 'a' is also on line 1"),
         ('{"a": 0,\n"b"', ":2: this is not whole JSON"),

@@ -1,4 +1,4 @@
-"""Reads OpenFst's binary files and symbol tables. OpenFst's own reader trusts the sizes and targets in a file."""
+"""OpenFst's binary format, without pynini. OpenFst's own reader trusts the sizes and targets in a file."""
 
 import struct
 from typing import Any, NamedTuple
@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath, reading
-from wfst_asr.io.text import compose, fields, read_lines
+from wfst_asr.io.text import compose
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
 from wfst_asr.stored import MAX_CELLS
 
-FST_ARC = np.dtype([("ilabel", "i4"), ("olabel", "i4"), ("weight", "f4"), ("target", "i4")])
+MAGIC = struct.pack("<i", 2125659606)
+ARC = np.dtype([("ilabel", "i4"), ("olabel", "i4"), ("weight", "f4"), ("target", "i4")])
 
 _CONST_STATE = np.dtype([("final", "f4"), ("first", "u4"), ("count", "u4"), ("epsilons", "2u4")])
 _VECTOR_STATE_SIZE = 12
-_MAGIC, _SYMBOLS_MAGIC = struct.pack("<i", 2125659606), 2125658996
+_SYMBOLS_MAGIC = 2125658996
+_HEADER = "<iiQqqq"  # after the two types: version, flags, properties, start, states and arcs
+_CONST_VERSION, _EXPANDED = 2, 1
 _HAS_INPUTS, _HAS_OUTPUTS, _IS_ALIGNED = 1, 2, 4
 _ALIGNMENT = 16
 _STATES_BETWEEN_SIGNALS = 1 << 20
@@ -42,43 +45,49 @@ class Fst(NamedTuple):
 
 def read_fst(path: StrPath) -> Fst:
     with reading(path) as stream:
-        magic = stream.read(len(_MAGIC))
-        if magic != _MAGIC:
+        if stream.read(len(MAGIC)) != MAGIC:
             raise FormatError(f"{path}: this is not a binary OpenFst file; if it is in text form, run fstcompile on it")
-        return _Reader(stream.read(), str(path)).fst()
+        return _Reader(stream.read(), str(path)).checked()
 
 
 def parse_fst(content: bytes, place: str) -> Fst:
-    return _Reader(content.removeprefix(_MAGIC), place).fst()
+    return _Reader(memoryview(content)[len(MAGIC) :], place).checked()
 
 
-def read_symbols(path: StrPath, encoding: str = "utf-8") -> dict[int, str]:
-    symbols: dict[int, str] = {}
-    for number, line in read_lines(path, encoding):
-        if not (row := fields(line)):
-            continue
-        if len(row) != 2 or not (row[1].isascii() and row[1].isdecimal() and len(row[1]) < 19):
-            raise FormatError(f"{path}:{number}: {line[:40]!r} is not `word id`; give the graph's words.txt")
-        if (known := symbols.setdefault(int(row[1]), row[0])) != row[0]:
-            raise FormatError(f"{path}:{number}: {row[0]!r} has the id of {known!r}; give each word its own")
-    return symbols
+def parse_unchecked(content: bytes) -> Fst:
+    """Parse what pynini has just written, whose weights and start may be anything."""
+    return _Reader(memoryview(content)[len(MAGIC) :], "the FST").fst()
+
+
+def const_bytes(start: int, finals: NDArray[np.float32], counts: NDArray[np.integer], arcs: NDArray[np.void]) -> bytes:
+    """Return a `const` FST with standard arcs, which are in the order of their states."""
+    states = np.zeros(len(finals), _CONST_STATE)
+    states["final"], states["first"], states["count"] = finals, counts.cumsum() - counts, counts
+    types = struct.pack("<i5si8s", 5, b"const", 8, b"standard")
+    header = struct.pack(_HEADER, _CONST_VERSION, 0, _EXPANDED, start, len(states), len(arcs))
+    return b"".join([MAGIC, types, header, states.tobytes(), arcs.tobytes()])
 
 
 class _Reader:
     """Reads what follows the magic number. It allocates no more than the bytes can fill."""
 
-    def __init__(self, content: bytes, place: str) -> None:
+    def __init__(self, content: bytes | memoryview, place: str) -> None:
         self._content, self._place, self._position = content, place, 0
 
     def fst(self) -> Fst:
         kind, arc_type = self._string(), self._string()
+        if "lookahead" in kind or kind == "ngram":
+            raise FormatError(
+                f"{self._place}: the FST's type is {kind[:40]!r}, so it is one half of a look-ahead graph, as Vosk's "
+                "HCLr.fst and Gr.fst are; compose the halves with fstcompose, or give a whole HCLG.fst"
+            )
         if kind not in ("vector", "const"):
             raise FormatError(
                 f"{self._place}: the FST's type is {kind[:40]!r}; convert it with `fstconvert --fst_type=const`"
             )
         if arc_type not in ("standard", "log"):
             raise FormatError(f"{self._place}: the arcs' type is {arc_type[:40]!r}; give a graph with standard arcs")
-        version, flags, _, start, n_states, n_arcs = self._numbers("<iiQqqq")
+        version, flags, _, start, n_states, n_arcs = self._numbers(_HEADER)
         inputs, outputs = (self._symbols() if flags & flag else None for flag in (_HAS_INPUTS, _HAS_OUTPUTS))
         if kind == "const":
             finals, counts, arcs = self._const(n_states, n_arcs, aligned=bool(version == 1 or flags & _IS_ALIGNED))
@@ -86,6 +95,10 @@ class _Reader:
             finals, counts, arcs = self._vector(n_states)
         if self._position != len(self._content):
             raise self._damaged("there is more after its last state")
+        return Fst(start, finals, counts, arcs, inputs, outputs)
+
+    def checked(self) -> Fst:
+        start, finals, _, arcs, *_ = fst = self.fst()
         if start == -1:
             raise FormatError(f"{self._place}: the FST is empty; check the steps that made it")
         if not 0 <= start < len(finals) or arcs["target"].view(np.uint32).max(initial=0) >= len(finals):
@@ -94,14 +107,14 @@ class _Reader:
             raise self._damaged("a label is negative")
         if not (finals.min() > -np.inf and arcs["weight"].min(initial=0) > -np.inf):
             raise self._damaged("a weight is NaN or -inf")
-        return Fst(start, finals, counts, arcs, inputs, outputs)
+        return fst
 
     def _const(self, n_states: int, n_arcs: int, aligned: bool) -> tuple[NDArray[np.float32], Ints, NDArray[Any]]:
-        states, arcs = self._array(_CONST_STATE, n_states, aligned), self._array(FST_ARC, n_arcs, aligned)
+        states, arcs = self._array(_CONST_STATE, n_states, aligned), self._array(ARC, n_arcs, aligned)
         ends = states["count"].cumsum(dtype=np.int64)
         if ends.max(initial=0) != n_arcs or (states["first"] != ends - states["count"]).any():
             raise self._damaged("its states do not add up to its arcs")
-        return states["final"].copy(), states["count"].astype(np.int32), arcs.view(np.uint8).copy().view(FST_ARC)
+        return states["final"].copy(), states["count"].astype(np.int32), arcs.view(np.uint8).copy().view(ARC)
 
     def _vector(self, n_states: int) -> tuple[NDArray[np.float32], Ints, NDArray[Any]]:
         """A file that was written to a pipe may give -1 states, and then ends with its last."""
@@ -110,7 +123,7 @@ class _Reader:
         if not 0 <= most <= min(size // _VECTOR_STATE_SIZE, MAX_CELLS):
             raise self._damaged(f"it is too short for its {n_states:,} states")
         finals, counts = np.empty(most, np.float32), np.empty(most, np.int32)
-        arcs = np.empty(size // FST_ARC.itemsize, FST_ARC)
+        arcs = np.empty(size // ARC.itemsize, ARC)
         content, room = ffi.from_buffer(self._content), ffi.from_buffer(arcs)
         body, done = ffi.new("Body *", (content, len(content), self._position, room)), 0
         while n := min(most - done, _STATES_BETWEEN_SIGNALS):
@@ -130,7 +143,7 @@ class _Reader:
         return Symbols(name, {label: symbol for symbol, label in pairs})
 
     def _array(self, dtype: np.dtype[Any], count: int, aligned: bool) -> NDArray[Any]:
-        self._take(-(len(_MAGIC) + self._position) % _ALIGNMENT * aligned)
+        self._take(-(len(MAGIC) + self._position) % _ALIGNMENT * aligned)
         return np.frombuffer(self._content, dtype, count, self._take(count * dtype.itemsize))
 
     def _numbers(self, layout: str) -> tuple[Any, ...]:
@@ -138,12 +151,12 @@ class _Reader:
 
     def _string(self) -> str:
         first = self._take(*self._numbers("<i"))
-        return compose(self._content[first : self._position].decode(errors="replace"))
+        return compose(str(self._content[first : self._position], "utf-8", "replace"))
 
     def _take(self, size: int) -> int:
         """Pass over `size` bytes, and return where they start."""
         if not 0 <= size <= len(self._content) - self._position:
-            raise self._damaged(f"it ends within the part that starts at byte {len(_MAGIC) + self._position:,}")
+            raise self._damaged(f"it ends within the part that starts at byte {len(MAGIC) + self._position:,}")
         self._position += size
         return self._position - size
 

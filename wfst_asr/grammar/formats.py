@@ -9,10 +9,10 @@ from pathlib import Path
 import pynini
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fst.file import MAGIC
 from wfst_asr.grammar.rules import Rules
 from wfst_asr.io.files import StrPath, reading
 
-_FST_MAGIC = (2125659606).to_bytes(4, sys.byteorder)
 _FAR_MAGICS = tuple(magic.to_bytes(4, sys.byteorder) for magic in (2125656924, 5656924))
 _COMPRESSED = (".gz", ".bz2", ".xz")
 _BY_SUFFIX = {
@@ -39,8 +39,8 @@ def format_of(source: StrPath | pynini.Fst) -> str:
         raise FormatError(f"{path}: a grammar must be a file; save it as one")
     with reading(path) as stream:
         opening = stream.read(1024)
-    if opening.startswith((_FST_MAGIC, *_FAR_MAGICS)):
-        return "fst" if opening.startswith(_FST_MAGIC) else "archive"
+    if opening.startswith((MAGIC, *_FAR_MAGICS)):
+        return "fst" if opening.startswith(MAGIC) else "archive"
     letters = opening.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").lstrip()
     by_suffix = _BY_SUFFIX.get(
         (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower(), "sentences"

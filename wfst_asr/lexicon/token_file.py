@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fst.symbols import parse_symbols
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.text import fields, read_lines
 from wfst_asr.lexicon.tokens import BLANKS, Tokens, is_disambiguation
@@ -15,7 +16,6 @@ from wfst_asr.lexicon.tokens import BLANKS, Tokens, is_disambiguation
 MAX_TOKENS = 1 << 20
 
 _JSON = re.compile(r'\s*(\{\s*".*"\s*:|\[\s*".*"\s*[,\]])')
-_ID = re.compile(r"[0-9]{1,9}")
 _SCORE = re.compile(r"0|-[0-9.e+-]+")
 
 
@@ -70,14 +70,8 @@ def _from_mapping(columns: Mapping[str, Any], source: str) -> list[str]:
 
 
 def _from_symbol_table(rows: list[tuple[int, list[str]]], lines: list[str], path: str) -> list[str]:
-    entries = []
-    for number, row in rows:
-        if len(row) == 1 and lines[number - 1].startswith(" "):
-            row = [" ", *row]
-        if len(row) != 2 or not _ID.fullmatch(row[1]):
-            raise FormatError(f"{path}:{number}: {lines[number - 1][:40]!r} is not `token id`; correct or remove it")
-        entries.append((f"{path}:{number}", row[0], int(row[1])))
-    names = _by_column(entries)
+    spaced = ((number, [" ", *row] if len(row) == 1 and lines[number - 1][0] == " " else row) for number, row in rows)
+    names = _by_column([(f"{path}:{number}", name, column) for number, name, column in parse_symbols(spaced, path)])
     # A table made for an FST also lists symbols that have no score column.
     while names and is_disambiguation(names[-1]):
         names.pop()

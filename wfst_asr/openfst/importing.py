@@ -13,7 +13,8 @@ from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.compile.defaults import default_options
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.fst.file import Fst, parse_fst, read_fst, read_symbols
+from wfst_asr.fst.file import Fst, parse_fst, read_fst
+from wfst_asr.fst.symbols import read_symbols
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import Packed
 from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_OLABEL, WORD, ArcList, make_arcs, pack

@@ -8,6 +8,7 @@ from typing import TypeVar
 import pynini
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fst.symbols import parse_symbols
 from wfst_asr.grammar.budget import OverBudget, within_budget
 from wfst_asr.grammar.source import Place, Source
 from wfst_asr.grammar.thrax.functions import Mode, string, table_of, weighted
@@ -53,12 +54,8 @@ def compile_string_rows(rows: list[tuple[list[str], Place]], inputs: Mode, outpu
 
 def read_symbol_table(source: Source) -> pynini.SymbolTable:
     table = pynini.SymbolTable(str(source.path))
-    for line, place in source.lines():
-        match fields(line):
-            case [symbol, label] if re.fullmatch("[0-9]{1,9}", label):
-                table.add_symbol(symbol, int(label))
-            case [_, *_]:
-                raise place.error("this is not a line of a symbol table; give a symbol and its number")
+    for _, symbol, label in parse_symbols(enumerate(map(fields, source.text.split("\n")), 1), source.path):
+        table.add_symbol(symbol, label)
     return table
 
 
@@ -71,7 +68,7 @@ def _read_binary(path: Path, read: Callable[[str], T], kind: str) -> T:
         raise FormatError(f"{path}: not a whole {kind} file; make or copy it again") from None
 
 
-def read_fst(path: Path) -> Machine:
+def read_machine(path: Path) -> Machine:
     try:
         return Machine.of(_read_binary(path, pynini.Fst.read, "OpenFst"))
     except Misuse as error:

@@ -11,7 +11,7 @@ from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.fst.arrays import Arcs
 from wfst_asr.grammar.rules import Rules, Side, choose_rules
 from wfst_asr.grammar.source import Place
-from wfst_asr.grammar.thrax.files import Archive, read_fst
+from wfst_asr.grammar.thrax.files import Archive, read_machine
 from wfst_asr.grammar.thrax.machine import Machine, Misuse
 from wfst_asr.grammar.thrax.modules import Project
 
@@ -67,7 +67,7 @@ def read_archive(path: Path, rule: str | None) -> Rules:
 def read_single(fst: Path | pynini.Fst, rule: str | None) -> Rules:
     """`rule` only gives the FST a name."""
     if isinstance(fst, Path):
-        return Exports(str(fst), {rule or fst.stem: read_fst(fst)}).choose(None)
+        return Exports(str(fst), {rule or fst.stem: read_machine(fst)}).choose(None)
     try:
         return Exports("the FST", {rule or ROOT: Machine.of(fst)}).choose(None)
     except Misuse as error:

@@ -149,7 +149,7 @@ class Module(Mapping[str, Machine]):
         return files.read_symbol_table(Source.read(self._find(path), self.project.encoding))
 
     def _load_fst(self, path: str) -> Machine:
-        return files.read_fst(self._find(path))
+        return files.read_machine(self._find(path))
 
     def _load_from_far(self, path: str, rule: str) -> Machine:
         """An archive that has not been built is compiled from the grammar of the same name."""
