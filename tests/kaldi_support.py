@@ -51,7 +51,7 @@ def load_all(*inputs, **options):
 def random_gmms(counts, dim, seed=0):
     rng, size = np.random.default_rng(seed), sum(counts)
     weights = np.concatenate([rng.dirichlet(np.ones(count)) for count in counts])
-    return DiagGmms(np.cumsum([0, *counts]), weights, rng.normal(size=(size, dim)), rng.uniform(0.3, 2, (size, dim)))
+    return DiagGmms(weights, rng.normal(size=(size, dim)), rng.uniform(0.3, 2, (size, dim)), sizes=counts)
 
 
 def small_model(pipeline=None, dim=39, hmm=PLAIN):

@@ -86,7 +86,7 @@ def gmm(_):
     report(scorer="gmm-compute-likes", us_a_frame=1e6 * (kaldi(None) - loading) / len(frames))
     expected, gmms = next(read_inputs(WORK / "likes.ark")).load(), model.gmms
     for name in instruction_sets():
-        score = DenseScorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, name)
+        score = DenseScorer(gmms, name)
         seconds = fastest(lambda score=score: [len(score(frames[i : i + 96])) for i in range(0, len(frames), 96)])
         errors = abs(score(frames) - expected)
         spread = {"mean_error": errors.mean(), "error_999": np.quantile(errors, 0.999), "max_error": errors.max()}

@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,19 +10,20 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from wfst_asr.acoustic.dense_scorer import DenseScorer, instruction_sets
+from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.errors import FormatError
 
 every_kernel = pytest.mark.parametrize("kernel", instruction_sets())
 
 
 def exact(gmms, features):
-    densities = norm.logpdf(features[:, None], gmms.means, np.sqrt(gmms.variances)).sum(axis=2)
+    densities = norm.logpdf(features[:, None], gmms.gaussians.means, np.sqrt(gmms.gaussians.variances)).sum(axis=2)
     mixtures = map(slice, gmms.offsets[:-1], gmms.offsets[1:])
     return np.column_stack([logsumexp(densities[:, m], axis=1, b=gmms.weights[m]) for m in mixtures])
 
 
 def scorer(gmms, kernel):
-    return DenseScorer(gmms.offsets, gmms.weights, gmms.means, gmms.variances, kernel)
+    return DenseScorer(gmms, kernel)
 
 
 @every_kernel
@@ -37,11 +37,11 @@ def test_scores_are_the_mixtures_log_likelihoods(kernel, counts, dim, frames):
 @every_kernel
 def test_sharp_and_weightless_gaussians_are_scored_rightly(kernel):
     gmms = random_gmms([3] * 40, 13)
-    variances, weights = gmms.variances.copy(), gmms.weights.copy()
+    variances, weights = gmms.gaussians.variances.copy(), gmms.weights.copy()
     variances[[0, 1, 2, 4, 100]] = 1e-3  # a whole mixture, and parts of others
     weights[[5, 7]] = 0
-    gmms = replace(gmms, variances=variances, weights=weights)
-    features = (gmms.means + 0.02).astype(np.float32)
+    gmms = DiagGmms(weights, gmms.gaussians.means, variances, sizes=gmms.sizes)
+    features = (gmms.gaussians.means + 0.02).astype(np.float32)
     assert_allclose(scorer(gmms, kernel)(features), exact(gmms, features), atol=0.02, rtol=1e-4)
 
 
@@ -74,10 +74,10 @@ def test_bad_features_and_gaussians_are_refused():
     with pytest.raises(FormatError, match="NaN"):
         gmms.scores([[0, np.nan, 0]])
     with pytest.raises(FormatError, match="variance"):
-        replace(gmms, variances=gmms.variances * 0)
+        DiagGmms(gmms.weights, gmms.gaussians.means, gmms.gaussians.variances * 1e-20, sizes=gmms.sizes)
 
 
 def test_mixtures_can_go_to_another_process_after_scoring():
     gmms = random_gmms([2, 2], 3)
-    scores = gmms.scores(gmms.means)
-    assert_array_equal(pickle.loads(pickle.dumps(gmms)).scores(gmms.means), scores)
+    scores = gmms.scores(gmms.gaussians.means)
+    assert_array_equal(pickle.loads(pickle.dumps(gmms)).scores(gmms.gaussians.means), scores)

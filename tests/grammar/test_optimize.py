@@ -19,13 +19,15 @@ def random_acceptor(rng, acyclic):
     return fst.set_start(0).connect()
 
 
-def test_minimizing_agrees_with_openfst():
-    rng = random.Random(0)
-    for _ in range(500):
-        fst = pynini.determinize(random_acceptor(rng, acyclic=False))
-        ours, theirs = minimize(fst), pynini.minimize(fst)
-        assert ours.num_states() == theirs.num_states()
-        assert pynini.equivalent(ours, theirs)
+def test_minimizing_merges_weights_that_differ_by_rounding_and_moves_none():
+    fst = pynini.Fst()
+    fst.add_states(4)
+    for source, label, weight, target in [(0, 1, 0, 1), (0, 2, 0, 2), (1, 3, 0.3, 3), (2, 3, 0.3000002, 3)]:
+        fst.add_arc(source, pynini.Arc(label, label, weight, target))
+    small = minimize(fst.set_start(0).set_final(3, 0.7))
+    assert small.num_states() == 3
+    costs = [float(arc.weight) for state in small.states() for arc in small.arcs(state)]
+    assert sorted(costs) == pytest.approx([0, 0, 0.3], abs=1e-6)
 
 
 def test_optimizing_keeps_the_cost_of_every_string():

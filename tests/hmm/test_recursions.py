@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm import HMM, Discrete, Gaussians, MarkovChain
-from wfst_asr.hmm.network import Scores, Spans, bounds
+from wfst_asr.hmm.network import EmissionScores, Spans, bounds
 from wfst_asr.hmm.probabilities import log
 
 
@@ -77,7 +77,7 @@ def test_a_beam_keeps_the_posteriors_that_matter():
     rng = np.random.default_rng(1)
     model = HMM(MarkovChain.left_to_right(30), Gaussians(3 * rng.normal(size=(30, 4)), np.ones((30, 4))))
     sequences = [model.sample(seed=rng)[0] for _ in range(50)]
-    scores = Scores.table(model.emissions.log_densities(np.vstack(sequences)))
+    scores = EmissionScores.table(model.emissions.log_densities(np.vstack(sequences)))
     spans = Spans(bounds([len(each) for each in sequences]))
     totals, listed = model.chain.network.sparse_posteriors(scores, spans, beam=30, least_weight=1e-4)
     dense = np.zeros((spans.frames[-1], 30))

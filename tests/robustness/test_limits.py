@@ -50,7 +50,7 @@ def npz_claiming(size):
 
 
 def gaussian(mean):
-    return DiagGmms(np.array([0, 1]), np.ones(1), mean[None], np.ones((1, len(mean))))
+    return DiagGmms(np.ones(1), mean[None], np.ones((1, len(mean))), sizes=[1])
 
 
 def epsilon_ring(size):

@@ -11,14 +11,13 @@ from scipy.optimize import minimize
 
 from wfst_asr.acoustic import fmllr
 from wfst_asr.acoustic.adaptation import FILE
+from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.sparse_scorer import SparseScorer, certain
 from wfst_asr.errors import FormatError
-from wfst_asr.hmm import Mixtures
-from wfst_asr.hmm.network import POSTERIOR, Scores, Spans, bounds
+from wfst_asr.hmm.network import POSTERIOR, EmissionScores, Spans, bounds
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.lexicon import Lexicon
-from wfst_asr.train.gmms import as_gmms
 from wfst_asr.train.graphs import expanded, triphones
 from wfst_asr.train.phones import Inventory
 from wfst_asr.train.recipe import train
@@ -30,7 +29,7 @@ INVENTORY = Inventory.of(Lexicon.of({"x": "A1 A0 B C D"}))
 def random_mixtures(rng, sizes, dim):
     weights = np.concatenate([rng.dirichlet(np.ones(size)) for size in sizes])
     shape = len(weights), dim
-    return Mixtures(weights, 2 * rng.normal(size=shape), rng.uniform(0.5, 2, shape), sizes=sizes)
+    return DiagGmms(weights, 2 * rng.normal(size=shape), rng.uniform(0.5, 2, shape), sizes=sizes)
 
 
 @pytest.mark.parametrize("dim", [1, 7, 40])
@@ -38,7 +37,7 @@ def test_the_sparse_scorer_agrees_with_the_library_s_mixtures(dim):
     rng = np.random.default_rng(dim)
     mixtures = random_mixtures(rng, [1, 4, 5, 19, 2], dim)
     x = mixtures.sample(rng.integers(5, size=70), rng).astype(np.float32)
-    scorer, densities, dense = SparseScorer(as_gmms(mixtures)), mixtures.log_densities(x), rng.random((70, 5))
+    scorer, densities, dense = SparseScorer(mixtures), mixtures.log_densities(x), rng.random((70, 5))
     listed = np.array([(t, pdf, weight) for (t, pdf), weight in np.ndenumerate(dense)], POSTERIOR)
     total, statistics = scorer.statistics(x, listed)
     mixtures.gaussians.centre[:] = 0
@@ -50,7 +49,7 @@ def test_the_sparse_scorer_agrees_with_the_library_s_mixtures(dim):
     network = expanded(graph, tree, TransitionModel.from_tree(INVENTORY.topology, tree)).network
     table, spans = np.pad(densities / 2, ((0, 0), (0, tree.n_pdfs - 5))), Spans(bounds([70]))
     np.testing.assert_allclose(
-        network.forward(scorer.scores(x, 0.5), spans), network.forward(Scores.table(table), spans), rtol=1e-5
+        network.forward(scorer.scores(x, 0.5), spans), network.forward(EmissionScores.table(table), spans), rtol=1e-5
     )
 
 
@@ -90,7 +89,7 @@ def distorted_speaker(rng, n_frames):
     mixtures, pdfs = random_mixtures(rng, [1] * 20, 3), rng.integers(20, size=n_frames)
     true = fmllr.identity(3) + 0.2 * rng.normal(size=(3, 4))
     x = np.linalg.solve(true[:, :3], (mixtures.sample(pdfs, rng) - true[:, 3]).T).T.astype(np.float32)
-    terms = fmllr.frame_terms(SparseScorer(as_gmms(mixtures)), x, certain(np.arange(n_frames), pdfs))
+    terms = fmllr.frame_terms(SparseScorer(mixtures), x, certain(np.arange(n_frames), pdfs))
     return (
         fmllr.objective(x, terms),
         true,

@@ -13,7 +13,7 @@ import soundfile
 
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.errors import FormatError, InputWarning
-from wfst_asr.hmm.network import Scores, Spans, bounds
+from wfst_asr.hmm.network import EmissionScores, Spans, bounds
 from wfst_asr.io.audio import Audio
 from wfst_asr.lexicon import PhoneSet, read_lexicon
 from wfst_asr.train import data_folder
@@ -24,10 +24,10 @@ from wfst_asr.train.stages import Trainer
 
 def aligned_phones(model, lexicon, text, scores):
     phones = PhoneSet(model.phones)
-    graph = triphones([data_folder.Vocabulary(lexicon, phones).transcript(text.split())], phones.silence)
+    graph = triphones([data_folder.LexiconLookup(lexicon, phones).transcript(text.split())], phones.silence)
     network, _, node, _ = expanded(graph, model.tree, model.transitions)
     path = np.empty(len(scores), np.int32)
-    network.viterbi(Scores.table(scores), Spans(bounds([len(scores)])), path)
+    network.viterbi(EmissionScores.table(scores), Spans(bounds([len(scores)])), path)
     return graph.contexts[node[path], 1]
 
 

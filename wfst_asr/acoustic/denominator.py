@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.sparse_scorer import Frames, Posteriors
-from wfst_asr.hmm.network import POSTERIOR, Floats, Network, Scores, Spans, bounds
+from wfst_asr.hmm.network import POSTERIOR, EmissionScores, Floats, HmmGraph, Spans, bounds
 from wfst_asr.hmm.probabilities import finite, indices
 
 PIECE_FRAMES = 500  # scored at once; a path may begin and end anywhere, so a piece may too
@@ -38,7 +38,7 @@ class Denominator(NamedTuple):
             raise ValueError("the pdfs' counts are impossible")
         return Denominator(frames, quiet, pairs, counts)
 
-    def network(self, scale: float) -> Network:
+    def network(self, scale: float) -> HmmGraph:
         """Return the graph, with a state a pdf. Durations are scaled as the scores will be, and the order is not."""
         n = len(self.frames)
         states, (source, target) = np.arange(n), np.divmod(self.pairs, n)
@@ -46,25 +46,25 @@ class Denominator(NamedTuple):
         leave = (visits + 1) / (self.frames + 3)
         moves = np.log(self.counts / visits[source]) + scale * np.log(leave[source])
         arcs = np.append(source, states), np.append(target, states), np.append(moves, scale * np.log1p(-leave))
-        return Network.from_arcs(*arcs, np.log((self.frames + 1) / (self.frames.sum() + n)), np.zeros(n), states, n)
+        return HmmGraph.from_arcs(*arcs, np.log((self.frames + 1) / (self.frames.sum() + n)), np.zeros(n), states, n)
 
 
 def scaled_scores(gmms: DiagGmms, frames: Frames, scale: float) -> Floats:
     return np.multiply(gmms.scores(frames), scale, dtype=np.float64)
 
 
-def piece_posteriors(loop: Network, scores: Floats, first: int) -> tuple[float, Posteriors]:
+def piece_posteriors(denominator: HmmGraph, scores: Floats, first: int) -> tuple[float, Posteriors]:
     """Return the log-likelihood of the scores, which begin at frame `first`, and their pdfs' posteriors."""
-    [total], posteriors = loop.sparse_posteriors(
-        Scores.table(scores), Spans(bounds([len(scores)])), _BEAM, LEAST_WEIGHT
+    [total], posteriors = denominator.sparse_posteriors(
+        EmissionScores.table(scores), Spans(bounds([len(scores)])), _BEAM, LEAST_WEIGHT
     )
     posteriors["frame"] += first
     return total, posteriors
 
 
-def guessed_pdfs(loop: Network, gmms: DiagGmms, frames: Frames, scale: float) -> Posteriors:
+def guessed_pdfs(denominator: HmmGraph, gmms: DiagGmms, frames: Frames, scale: float) -> Posteriors:
     parts = [
-        piece_posteriors(loop, scaled_scores(gmms, frames[first : first + PIECE_FRAMES], scale), first)[1]
+        piece_posteriors(denominator, scaled_scores(gmms, frames[first : first + PIECE_FRAMES], scale), first)[1]
         for first in range(0, len(frames), PIECE_FRAMES)
     ]
     return np.concatenate([np.empty(0, POSTERIOR), *parts])

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
+from wfst_asr.hmm.mixtures import Mixtures
+from wfst_asr.hmm.probabilities import log
 from wfst_asr.native import pointer
 
 MAX_DIM: int = lib.GMM_MAX_DIM
@@ -27,30 +29,22 @@ def instruction_sets() -> dict[str, int]:
 class DenseScorer:
     """Called with [frames, dim] features, gives [frames, pdfs] log-likelihoods. Threads may share it."""
 
-    def __init__(
-        self,
-        offsets: NDArray[Any],
-        weights: NDArray[Any],
-        means: NDArray[Any],
-        variances: NDArray[Any],
-        instructions: str | None = None,
-    ) -> None:
+    def __init__(self, mixtures: Mixtures, instructions: str | None = None) -> None:
+        means, variances = mixtures.gaussians.means, mixtures.gaussians.variances
         self._instructions = instruction_sets()[instructions] if instructions else lib.gmm_best_instructions()
-        self._n_pdfs, self._dim = len(offsets) - 1, means.shape[1]
+        self._n_pdfs, self._dim = mixtures.n_states, mixtures.dim
         self._step = max(1, _WORK_PER_CALL // (means.size * lib.GMM_BLOCK_FRAMES)) * lib.GMM_BLOCK_FRAMES
         # Standard scores keep the terms of a product alike in size, and its rounding error small.
         self._center = means.mean(axis=0).astype(np.float32)
         self._gain = ((means.var(axis=0) + variances.mean(axis=0)) ** -0.5).astype(np.float32)
-        means = (means.astype(np.float64) - self._center) * self._gain
+        means = (means - self._center) * self._gain
         precisions = np.minimum(1 / (variances * self._gain.astype(np.float64) ** 2), _MAX_PRECISION)
-        with np.errstate(divide="ignore"):
-            peaks = np.log(weights) - np.log(2 * np.pi * variances).sum(axis=1, dtype=np.float64) / 2
+        peaks = log(mixtures.weights) + mixtures.gaussians.log_peaks
         terms = np.stack((means * precisions, -precisions / 2), axis=2).reshape(len(means), -1)
         at_mean = np.stack((means, means**2 - 1), axis=2).reshape(terms.shape)
         norms = np.linalg.norm(terms, axis=1)
         blunt = (norms <= MAX_QUANTIZED_NORM) & (self._instructions != lib.GMM_PORTABLE)
         scales = np.maximum(norms / lib.GMM_GAUSSIAN_NORM, abs(terms).max(axis=1) / np.iinfo(np.int16).max)
-        owners = np.repeat(np.arange(self._n_pdfs), np.diff(offsets))
         self._banks: list[tuple[Any, dict[str, Any]]] = []
         for chosen, cells, units in (
             (blunt, np.rint(terms[blunt] / scales[blunt, None]).astype(np.int16), scales[blunt]),
@@ -60,7 +54,7 @@ class DenseScorer:
                 # The offset comes from the rounded weights, so that each Gaussian's peak keeps its exact height.
                 heights = np.maximum(peaks[chosen] - units * np.einsum("gd,gd->g", cells, at_mean[chosen]), _NEVER)
                 tails = (np.column_stack((units, heights)) / np.log(2)).astype(np.float32)
-                self._add_bank(np.bincount(owners[chosen], minlength=self._n_pdfs), cells, tails)
+                self._add_bank(np.bincount(mixtures.state[chosen], minlength=self._n_pdfs), cells, tails)
 
     def _add_bank(self, counts: NDArray[Any], cells: NDArray[Any], tails: NDArray[np.float32]) -> None:
         """Lay out `counts[pdf]` Gaussians for each pdf. The first bank fills every column, and a second adds."""

@@ -1,6 +1,5 @@
 """A diagonal Gaussian mixture for each pdf."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,71 +8,59 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.dense_scorer import MAX_DIM, DenseScorer
 from wfst_asr.errors import FormatError
+from wfst_asr.hmm.mixtures import Mixtures
+from wfst_asr.hmm.network import Floats
+from wfst_asr.hmm.probabilities import log
 from wfst_asr.io.kaldi_objects import KaldiReader
 from wfst_asr.io.kaldi_writer import KaldiWriter
 
 MAX_MAGNITUDE = 1e12  # of a mean, a variance or its inverse
 
 
-@dataclass(frozen=True, eq=False)
-class DiagGmms:
-    """Pdf `p` has the Gaussians `offsets[p]` to `offsets[p + 1]`. The arrays must not change once scoring begins."""
+class DiagGmms(Mixtures):
+    """Mixtures whose states are pdfs, with Kaldi's file format and a fast scorer. The arrays must not change."""
 
-    offsets: NDArray[np.integer[Any]]
-    weights: NDArray[np.floating[Any]]
-    means: NDArray[np.floating[Any]]
-    variances: NDArray[np.floating[Any]]
-
-    def __post_init__(self) -> None:
-        if not (
-            self.means.ndim == 2
-            and self.means.shape == self.variances.shape
-            and self.offsets[0] == 0 < self.offsets[-1] == len(self.means) == len(self.weights)
-            and (np.diff(self.offsets) > 0).all()
-            and 0 < self.dim <= MAX_DIM
-        ):
-            raise FormatError(f"each mixture needs Gaussians, all of one size from 1 to {MAX_DIM}; train them again")
+    def _check(self) -> None:
+        """A mixture's weights need not sum to 1, as they do not after Kaldi's gmm-boost-silence."""
+        means, variances = self.gaussians.means, self.gaussians.variances
+        if not (self.sizes.all() and 0 < self.dim <= MAX_DIM) or self.gaussians.full:
+            raise FormatError(f"each mixture needs diagonal Gaussians of a size from 1 to {MAX_DIM}; train them again")
         if not (
             ((self.weights >= 0) & (self.weights < MAX_MAGNITUDE)).all()
-            and np.add.reduceat(self.weights, self.offsets[:-1]).all()
-            and (abs(self.means) < MAX_MAGNITUDE).all()
-            and ((self.variances > 1 / MAX_MAGNITUDE) & (self.variances < MAX_MAGNITUDE)).all()
+            and self.by_state(self.weights).all()
+            and (abs(means) < MAX_MAGNITUDE).all()
+            and ((variances > 1 / MAX_MAGNITUDE) & (variances < MAX_MAGNITUDE)).all()
         ):
             raise FormatError("a Gaussian has an impossible weight, mean or variance; train or copy the model again")
 
     @property
     def n_pdfs(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def dim(self) -> int:
-        return self.means.shape[1]
+        return self.n_states
 
     @cached_property
-    def inv_vars(self) -> NDArray[np.float64]:
-        return 1 / self.variances.astype(np.float64)
+    def inv_vars(self) -> Floats:
+        return 1 / self.gaussians.variances
 
     @cached_property
-    def means_invvars(self) -> NDArray[np.float64]:
-        return self.means * self.inv_vars
+    def means_invvars(self) -> Floats:
+        return self.gaussians.means * self.inv_vars
 
     @cached_property
-    def gconsts(self) -> NDArray[np.float64]:
+    def gconsts(self) -> Floats:
         """Each Gaussian's weighted log density at the origin."""
-        with np.errstate(divide="ignore"):
-            spread = np.log(2 * np.pi / self.inv_vars) + self.means * self.means_invvars
-            return np.log(self.weights) - spread.sum(axis=1) / 2
+        spread = np.log(2 * np.pi / self.inv_vars) + self.gaussians.means * self.means_invvars
+        return log(self.weights) - spread.sum(axis=1) / 2
 
     @cached_property
     def scorer(self) -> DenseScorer:
-        return DenseScorer(self.offsets, self.weights, self.means, self.variances)
+        return DenseScorer(self)
 
     def scores(self, features: ArrayLike) -> NDArray[np.float32]:
         """Return the [frames, pdfs] log-likelihoods of [frames, dim] features."""
         return self.scorer(features)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.offsets, self.weights, self.means, self.variances)  # the scorer suits one processor
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "scorer"}  # it suits one processor
 
     @classmethod
     def read(cls, reader: KaldiReader) -> "DiagGmms":
@@ -87,8 +74,7 @@ class DiagGmms:
             weights, scaled_means, inv_vars = (
                 np.concatenate(part, dtype=float) for part in zip(*mixtures, strict=True)
             )
-            offsets = np.cumsum([0, *(len(mixture[0]) for mixture in mixtures)])
-            return cls(offsets, weights, scaled_means / inv_vars, 1 / inv_vars)
+            return cls(weights, scaled_means / inv_vars, 1 / inv_vars, sizes=[len(mixture[0]) for mixture in mixtures])
 
     def write(self, writer: KaldiWriter) -> None:
         writer.integer(self.dim)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from wfst_asr._native import ffi, lib
 from wfst_asr.acoustic.gmm import DiagGmms
-from wfst_asr.hmm.network import POSTERIOR, Scores
+from wfst_asr.hmm.network import POSTERIOR, EmissionScores
 from wfst_asr.native import pointer
 
 Frames = NDArray[np.float32]
@@ -24,15 +24,14 @@ class SparseScorer:
     def __init__(self, gmms: DiagGmms) -> None:
         self.n_pdfs, self.dim = gmms.n_pdfs, gmms.dim
         self.parameters = np.column_stack([gmms.gconsts, gmms.means_invvars, -0.5 * gmms.inv_vars]).astype(np.float32)
-        offsets = np.asarray(gmms.offsets, np.int64)
-        self._views = pointer(offsets), pointer(self.parameters)
-        self._struct = ffi.new("Mixtures *", [self.n_pdfs, self.dim, int(np.diff(offsets).max()), *self._views])
+        self._views = pointer(gmms.offsets), pointer(self.parameters)
+        self._struct = ffi.new("Mixtures *", [self.n_pdfs, self.dim, int(gmms.sizes.max()), *self._views])
 
-    def scores(self, frames: Frames, scale: float = 1.0) -> Scores:
+    def scores(self, frames: Frames, scale: float = 1.0) -> EmissionScores:
         """Return scaled log-likelihoods for one thread's recursions."""
         native, view = self._bound(frames, scale)
         struct = ffi.new("Scores *", {"fill": ffi.addressof(lib, "scorer_fill"), "context": native})
-        return Scores(struct, (self, native, view))
+        return EmissionScores(struct, (self, native, view))
 
     def accumulate(
         self, frames: Frames, posteriors: Posteriors, by_gaussian: Frames | None = None, by_frame: Frames | None = None

@@ -5,10 +5,8 @@ from contextlib import suppress
 import numpy as np
 import pynini
 
-from wfst_asr._native import lib
 from wfst_asr.fst.arrays import Arcs, has
 from wfst_asr.grammar.budget import OverBudget, within_budget
-from wfst_asr.native import pointer
 
 DELTA = 1e-6  # weights this close are equal; OpenFst's default, 1/1024, would round them visibly
 _MERGING_DELTA = 2**-14  # wide enough for the errors that pushing leaves in float32
@@ -35,27 +33,16 @@ def try_to_optimize(acceptor: pynini.Fst) -> pynini.Fst:
 
 
 def minimize(acceptor: pynini.Fst) -> pynini.Fst:
-    """Merge the states of a deterministic acceptor that have the same future, leaving weights where they are.
-
-    OpenFst takes several times as long, and this is the largest part of compiling a large grammar.
-    """
-    start, finals, sources, arcs = Arcs.of(acceptor)
-    if start < 0:
-        return acceptor
-    endings, ending_of = np.unique(np.round(finals / np.float64(_MERGING_DELTA)), return_inverse=True)
-    _, weights = np.unique(np.round(arcs["weight"] / np.float64(_MERGING_DELTA)), return_inverse=True)
-    kinds, labels = np.unique(weights.astype(np.int64) << 32 | arcs["ilabel"], return_inverse=True)
-    classes, *columns = (column.astype(np.int32) for column in (ending_of, sources, arcs["target"], labels))
-    views = [pointer(column) for column in columns]
-    count = lib.merge_states(len(finals), pointer(classes), len(endings), len(arcs), *views, len(kinds))
-    if count < 0:
-        raise MemoryError
-    kept = np.zeros(len(finals), bool)
-    _, firsts = np.unique(classes, return_index=True)
-    kept[firsts] = True
-    numbers = (kept.cumsum() - 1)[firsts][classes]
-    arcs["target"] = numbers[arcs["target"]]
-    return Arcs(numbers[start], finals[kept], numbers[sources[kept[sources]]], arcs[kept[sources]]).to_fst()
+    """Merge the states of a deterministic acceptor that have the same future, leaving weights where they are."""
+    if has(acceptor, pynini.UNWEIGHTED):
+        return pynini.minimize(acceptor)
+    table = Arcs.of(acceptor)
+    for weights in (table.finals, table.arcs["weight"]):  # OpenFst's quantizing would move even a weight with no twin
+        steps = np.round(weights / np.float64(_MERGING_DELTA))
+        _, first, like = np.unique(steps, return_index=True, return_inverse=True)
+        weights[:] = weights[first][like]
+    encoder = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
+    return table.to_fst().encode(encoder).minimize().decode(encoder)
 
 
 def _try_to_determinize(acceptor: pynini.Fst) -> pynini.Fst | None:

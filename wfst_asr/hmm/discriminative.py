@@ -4,6 +4,8 @@
 `inertia` is a number of frames that they count as besides, which steadies the parameters that were seldom seen.
 """
 
+from typing import TypeVar
+
 import numpy as np
 
 from wfst_asr.hmm.discrete import Discrete
@@ -11,6 +13,8 @@ from wfst_asr.hmm.gaussians import Gaussians
 from wfst_asr.hmm.mixtures import Mixtures
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.probabilities import normalised
+
+M = TypeVar("M", bound=Mixtures)
 
 
 def extended_discrete(old: Discrete, right: Floats, rival: Floats, caution: float, inertia: float) -> Discrete:
@@ -20,8 +24,8 @@ def extended_discrete(old: Discrete, right: Floats, rival: Floats, caution: floa
 
 
 def extended_mixtures(
-    old: Mixtures, right: Floats, rival: Floats, caution: float, inertia: float, centre: Floats | float
-) -> Mixtures:
+    old: M, right: Floats, rival: Floats, caution: float, inertia: float, centre: Floats | float
+) -> M:
     """The statistics are rows of [count, sums, sums of squares] about `centre`, for diagonal Gaussians."""
     means, variances = old.gaussians.means - centre, old.gaussians.variances
     count, sums, squares = np.hsplit(right - rival, [1, 1 + old.gaussians.dim])

@@ -28,7 +28,7 @@ class Gaussians:
             raise FormatError("variances: each must be above 0, and each matrix symmetric and positive definite")
         least = (np.diagonal(self.variances, axis1=1, axis2=2) if self.full else self.variances).min(0)
         self.floor = least * 1e-6 if floor is None else np.broadcast_to(np.asarray(floor, np.float64), self.dim)
-        self._log_peak = -0.5 * np.log(2 * np.pi * spread).sum(1)
+        self.log_peaks = -0.5 * np.log(2 * np.pi * spread).sum(1)
         self.centre = self.means.mean(0)  # squares are taken about this, so that a large offset costs no precision
 
     def observations(self, sequence: ArrayLike) -> Floats:
@@ -38,9 +38,9 @@ class Gaussians:
         if self.full:
             whiteners = np.linalg.inv(np.linalg.cholesky(self.variances)).mT
             whitened = ((frames - mean) @ matrix for mean, matrix in zip(self.means, whiteners, strict=True))
-            return self._log_peak - 0.5 * np.column_stack([np.einsum("td,td->t", z, z) for z in whitened])
+            return self.log_peaks - 0.5 * np.column_stack([np.einsum("td,td->t", z, z) for z in whitened])
         means, precisions = self.means - self.centre, 1 / self.variances
-        constant = self._log_peak - 0.5 * (means**2 * precisions).sum(1)
+        constant = self.log_peaks - 0.5 * (means**2 * precisions).sum(1)
         return self._powers(frames) @ np.column_stack([constant, means * precisions, -0.5 * precisions]).T
 
     def sample(self, states: NDArray[np.int64], rng: np.random.Generator) -> Floats:

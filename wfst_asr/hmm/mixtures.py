@@ -39,6 +39,10 @@ class Mixtures:
         self.state = np.repeat(np.arange(self.n_states), self.sizes)
         self.weights = finite("weights", weights, (len(self.state),))
         self.gaussians = Gaussians(finite("means", means, (len(self.state), None)), variances, floor)
+        self.dim = self.gaussians.dim
+        self._check()
+
+    def _check(self) -> None:
         if not self.sizes.all() or (self.weights < 0).any() or not np.allclose(self.by_state(self.weights), 1):
             raise FormatError("weights: those of each state must be probabilities that sum to 1")
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm.chain import MarkovChain
 from wfst_asr.hmm.discrete import Discrete
-from wfst_asr.hmm.network import Floats, Scores, Spans, bounds
+from wfst_asr.hmm.network import EmissionScores, Floats, Spans, bounds
 from wfst_asr.hmm.probabilities import Seed, log
 
 _BATCH_FRAMES = 4096
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     spans: Spans
 
 
-class Counts(NamedTuple):
+class ExpectedCounts(NamedTuple):
     """What the expectation step of Baum-Welch gathers."""
 
     log_likelihoods: Floats
@@ -115,7 +115,7 @@ class HMM:
             previous = log_likelihood
         return best
 
-    def count(self, batches: Iterable[Batch], weights: Floats | None = None) -> Counts:
+    def count(self, batches: Iterable[Batch], weights: Floats | None = None) -> ExpectedCounts:
         """Return the expected counts. `weights`, one a sequence, scale those of the emissions."""
         network, n = self.chain.network, self.chain.n_states
         start, end, arcs = np.zeros(n), np.zeros(n), np.zeros(len(network.target))
@@ -132,7 +132,7 @@ class HMM:
             emissions += self.emissions.statistics(frames, posteriors)
         transitions = np.zeros((n, n))
         transitions[network.source, network.target] = arcs
-        return Counts(np.concatenate(totals), start, transitions, end, emissions)
+        return ExpectedCounts(np.concatenate(totals), start, transitions, end, emissions)
 
     def batches(self, sequences: Iterable[ArrayLike]) -> list[Batch]:
         """Check the sequences and pack them, so that many short ones cost no more than one long one."""
@@ -144,10 +144,10 @@ class HMM:
         groups = map(slice, edges, edges[1:])
         return [Batch(np.concatenate(checked[group]), Spans(bounds(lengths[group]))) for group in groups]
 
-    def _scores(self, frames: NDArray[Any]) -> Scores:
+    def _scores(self, frames: NDArray[Any]) -> EmissionScores:
         if isinstance(self.emissions, Discrete):
-            return Scores.of_symbols(self.emissions.by_symbol, frames)
-        return Scores.table(self.emissions.log_densities(frames))
+            return EmissionScores.of_symbols(self.emissions.by_symbol, frames)
+        return EmissionScores.table(self.emissions.log_densities(frames))
 
 
 def _check_possible(log_likelihoods: Floats) -> None:

@@ -22,7 +22,7 @@ _MOST_SPARE_TOKENS = 1 << 20
 _spare = threading.local()
 
 
-class Scores(NamedTuple):
+class EmissionScores(NamedTuple):
     """The log-likelihood of each label in each frame."""
 
     struct: Any
@@ -60,7 +60,7 @@ def bounds(lengths: ArrayLike) -> NDArray[np.int64]:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class HmmGraph:
     """Each state emits by its label's score. Weights are logarithms, and need not be normalised.
 
     A recursion gives each sequence a log-likelihood, which is -inf if no path within the beam explains it.
@@ -95,18 +95,18 @@ class Network:
     def source(self) -> NDArray[np.intp]:
         return np.repeat(np.arange(len(self.label)), np.diff(self.first_arc))
 
-    def reversed(self) -> "Network":
+    def reversed(self) -> "HmmGraph":
         arcs = self.target, self.source, self.log_prob
         return self.from_arcs(*arcs, self.log_end, self.log_start, self.label, self.n_labels)
 
-    def forward(self, scores: Scores, spans: Spans) -> Floats:
+    def forward(self, scores: EmissionScores, spans: Spans) -> Floats:
         """Return log P(the frames up to and including t, state s at t), by t and s."""
         log_alpha = np.full((spans.frames[-1], len(self.label)), -np.inf)
         for trellis, batch, totals in self._calls(spans, np.empty(len(spans.frames) - 1)):
             _check(lib.trellis_forward(trellis, scores.struct, batch, totals, pointer(log_alpha)))
         return log_alpha
 
-    def viterbi(self, scores: Scores, spans: Spans, path: NDArray[np.int32], beam: float = np.inf) -> Floats:
+    def viterbi(self, scores: EmissionScores, spans: Spans, path: NDArray[np.int32], beam: float = np.inf) -> Floats:
         """Write each frame's state on the best path to `path`, and return those paths' log-likelihoods."""
         result = np.empty(len(spans.frames) - 1)
         for trellis, batch, totals in self._calls(spans, result):
@@ -114,7 +114,7 @@ class Network:
         return result
 
     def forward_backward(
-        self, scores: Scores, spans: Spans, posteriors: Floats | None = None, arc_counts: Floats | None = None
+        self, scores: EmissionScores, spans: Spans, posteriors: Floats | None = None, arc_counts: Floats | None = None
     ) -> Floats:
         """Return log-likelihoods over all paths, adding to `posteriors[frame, label]` and `arc_counts` if given."""
         outputs = {"posteriors": posteriors, "arc_counts": arc_counts}
@@ -125,7 +125,7 @@ class Network:
         return result
 
     def sparse_posteriors(
-        self, scores: Scores, spans: Spans, beam: float, least_weight: float
+        self, scores: EmissionScores, spans: Spans, beam: float, least_weight: float
     ) -> tuple[Floats, NDArray[np.void]]:
         """Return log-likelihoods over the paths within the beam, and the `POSTERIOR` records of some weight."""
         wanted, count = ffi.new("Wanted *", {"least_weight": least_weight}), ffi.new("int64_t *")

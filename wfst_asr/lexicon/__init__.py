@@ -1,6 +1,6 @@
 """How words are said and spelled: lexicons, phone sets, tokens and letter-to-sound."""
 
-from wfst_asr.lexicon.letter_to_sound import LetterToSound
+from wfst_asr.lexicon.g2p import LetterToSound
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
 from wfst_asr.lexicon.reader import read_lexicon

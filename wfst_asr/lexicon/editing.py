@@ -10,13 +10,13 @@ from wfst_asr.errors import FormatError, InputWarning, warn
 from wfst_asr.io.files import StrPath, reading, writing
 from wfst_asr.io.lists import Entry
 from wfst_asr.io.text import read_lines
-from wfst_asr.lexicon.letter_to_sound import LetterToSound
+from wfst_asr.lexicon.g2p import LetterToSound
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
 from wfst_asr.lexicon.pronouncer import Pronouncer
 from wfst_asr.lexicon.reader import parse_lines
 from wfst_asr.lexicon.words import fold
-from wfst_asr.lexicon.writer import Layout
+from wfst_asr.lexicon.writer import LineFormat
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def add_words(path: StrPath, entries: Iterable[Entry], output: StrPath, encoding
 
     text = original.decode(encoding)
     newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
-    addition = Layout.like(lines[held[-1].line - 1], held[-1], newline).text(_numbered(added, held, lines))
+    addition = LineFormat.like(lines[held[-1].line - 1], held[-1], newline).text(_numbered(added, held, lines))
     _check_reading([*lines, *addition.split(newline)], held + added, str(path), encoding)
     try:
         content = (text + newline * (not text.endswith(("\r", "\n"))) + addition).encode(encoding)

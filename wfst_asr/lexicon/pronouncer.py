@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon.letter_to_sound import LetterToSound
+from wfst_asr.lexicon.g2p import LetterToSound
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
 

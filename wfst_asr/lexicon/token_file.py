@@ -20,10 +20,16 @@ _SCORE = re.compile(r"0|-[0-9.e+-]+")
 
 
 def read_tokens(
-    source: StrPath | Tokens | Mapping[str, int] | Iterable[str], encoding: str = "utf-8", **options: Any
+    source: StrPath | Tokens | Mapping[str, int] | Iterable[str],
+    encoding: str = "utf-8",
+    *,
+    blank: str | int | None = None,
+    boundary: str | None = None,
+    case: str | None = None,
 ) -> Tokens:
-    """Return the tokens of a file, list or mapping to columns. `options` that are not None go to `Tokens`."""
-    options = {name: value for name, value in options.items() if value is not None}
+    """Return the tokens of a file, list or mapping to columns. The keywords are those of `Tokens`."""
+    given = {"blank": blank, "boundary": boundary, "case": case}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Tokens):
         return Tokens(**source.settings() | options)
     if not isinstance(source, str | os.PathLike):

@@ -11,7 +11,7 @@ from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 _GAP = re.compile(r"(?<=[^ \t])(\t|  ?)")
 
 
-class Layout(NamedTuple):
+class LineFormat(NamedTuple):
     gap: str = "\t"  # between columns
     probabilities: bool = False
     silence: tuple[str, ...] = ()  # neutral values for the columns that MFA and Kaldi put after the probability
@@ -49,4 +49,4 @@ def write_lexicon(lexicon: Lexicon, path: StrPath) -> None:
     """Write UTF-8 lines of word, output symbol if it has one, probability if any is not 1, and phones."""
     entries = list(lexicon)
     with writing(path) as stream:
-        stream.write(Layout.fitting(entries).text(entries).encode())
+        stream.write(LineFormat.fitting(entries).text(entries).encode())

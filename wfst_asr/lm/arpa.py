@@ -11,9 +11,10 @@ from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath, writing
 from wfst_asr.io.text import fields
-from wfst_asr.lm.arrays import batches, c
+from wfst_asr.lm.arrays import batches
 from wfst_asr.lm.ngram import MAX_ORDER, NGram, Rows
-from wfst_asr.lm.vocabulary import Block, Vocabulary, allocated, read_blocks
+from wfst_asr.lm.vocabulary import Block, WordIds, allocated, read_blocks
+from wfst_asr.native import pointer
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 
 DATA_MARK = re.compile(rb"^[ \t]*\\data\\[ \t]*\n", re.MULTILINE)
@@ -61,8 +62,8 @@ def write_arpa(model: Listable, path: StrPath) -> None:
             stream.write(b"\n\\%d-grams:\n" % order)
             for rows in (part.take(batch) for part in model.rows(order) for batch in batches(len(part.ids))):
                 out = np.empty(lengths[rows.ids].sum() + len(rows.ids) * (order + 64), np.uint8)
-                columns = (c(np.ascontiguousarray(column)) for column in rows)
-                size = lib.lm_format_ngrams(text, c(starts), len(rows.ids), order, *columns, ffi.from_buffer(out))
+                columns = (pointer(np.ascontiguousarray(column)) for column in rows)
+                size = lib.lm_format_ngrams(text, pointer(starts), len(rows.ids), order, *columns, ffi.from_buffer(out))
                 stream.write(out[:size].data)
         stream.write(b"\n\\end\\\n")
 
@@ -71,7 +72,7 @@ class _Reader:
     def __init__(self, blocks: Iterator[Block], path: StrPath) -> None:
         self.blocks, self.path = blocks, path
         self.block, self.offset = Block.of(""), 0
-        self.vocabulary = Vocabulary()
+        self.vocabulary = WordIds()
         self.flaws: Counter[str] = Counter()
         self.n_rows = 0
 
@@ -133,7 +134,9 @@ class _Reader:
     def _parse(self, order: int) -> Rows:
         block, offset = self.block, ffi.new("int64_t *", self.offset)
         rows = Rows(np.empty((block.n_lines, order), np.int32), *np.empty((2, block.n_lines), np.float32))
-        n = allocated(lib.lm_parse_ngrams(self.vocabulary.struct, block.text, block.size, offset, order, *map(c, rows)))
+        n = allocated(
+            lib.lm_parse_ngrams(self.vocabulary.struct, block.text, block.size, offset, order, *map(pointer, rows))
+        )
         if not n:
             words = f"{order} words" if order > 1 else "a word"
             raise self._error(f"expected a log probability, {words} and perhaps a back-off weight; correct the line")

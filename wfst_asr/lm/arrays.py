@@ -1,7 +1,6 @@
 """Array types and the small array operations that the n-gram code shares."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,10 +16,6 @@ Mask = NDArray[np.bool_]
 BATCH = 1 << 17  # rows a step: temporaries stay in the cache, and the C returns soon
 
 
-def c(array: NDArray[Any]) -> Any:
-    return pointer(array)
-
-
 def as_ids(values: ArrayLike) -> Ids:
     return np.ascontiguousarray(values, np.int32)
 
@@ -32,7 +27,7 @@ def batches(stop: int, start: int = 0) -> Iterator[slice]:
 def group(keys: Ids, n_keys: int) -> tuple[Ids, Ids]:
     """Return, in linear time, the stable order that sorts keys below `n_keys`, and the bounds of each key's run."""
     order, starts = np.empty(len(keys), np.int32), np.empty(n_keys + 1, np.int32)
-    lib.lm_group(len(keys), c(as_ids(keys)), n_keys, c(starts), c(order))
+    lib.lm_group(len(keys), pointer(as_ids(keys)), n_keys, pointer(starts), pointer(order))
     return order, starts
 
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
-from wfst_asr.lm.arrays import Costs, Ids, as_ids, batches, c, renumbering
+from wfst_asr.lm.arrays import Costs, Ids, as_ids, batches, renumbering
 from wfst_asr.native import pointer
 
 if TYPE_CHECKING:
@@ -147,7 +147,14 @@ class Automaton:
         if states.size and not 0 <= states.min() <= states.max() < self.n_states:
             raise IndexError(f"states must be from 0 to {self.n_states - 1}")
         costs, targets = np.empty(states.shape, np.float32), np.empty(states.shape, np.int32)
-        lib.lm_advance_all(self.struct(), states.size, c(as_ids(states)), c(as_ids(words)), c(costs), c(targets))
+        lib.lm_advance_all(
+            self.struct(),
+            states.size,
+            pointer(as_ids(states)),
+            pointer(as_ids(words)),
+            pointer(costs),
+            pointer(targets),
+        )
         return costs, targets
 
     def arcs(self) -> Arcs:
@@ -184,7 +191,7 @@ class Automaton:
     def _fill(self, arcs: Arcs) -> bool:
         """Put the arcs in the buckets, and tell whether the table was roomy enough."""
         for batch in batches(len(arcs.word), self.n_words):
-            columns = (c(column[batch]) for column in (arcs.source, arcs.word, arcs.cost, arcs.target))
+            columns = (pointer(column[batch]) for column in (arcs.source, arcs.word, arcs.cost, arcs.target))
             buckets = pointer(self.buckets, "LmBucket")
             if not lib.lm_fill(self.struct(), buckets, len(self.buckets), batch.stop - batch.start, *columns):
                 return False

@@ -1,23 +1,46 @@
-"""Replaces listed phrases in training text by the slot that stands for them."""
+"""Finds listed phrases in text, and replaces those of a class by the slot that stands for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.text import compose, fields
 from wfst_asr.lm.arrays import Ids, as_ids
-from wfst_asr.lm.vocabulary import LINE_END, Block, Vocabulary
+from wfst_asr.lm.vocabulary import LINE_END, Block, WordIds
 from wfst_asr.symbols import is_slot
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class PhraseTable(Generic[K, V]):
+    """Phrases, each a tuple of words with a value, for leftmost-longest matching."""
+
+    def __init__(self, values: Mapping[tuple[K, ...], V]) -> None:
+        self._values = values
+        self._longest = {phrase[0]: len(phrase) for phrase in sorted(values, key=len)}
+
+    def matches(self, words: Sequence[K]) -> Iterator[tuple[int, int, V]]:
+        """Yield the start, end and value of each phrase in `words`. The earliest wins, and then the longest."""
+        done = 0
+        for start in [at for at, word in enumerate(words) if word in self._longest]:
+            phrase = tuple(words[start : start + self._longest[words[start]]]) if start >= done else ()
+            while phrase and phrase not in self._values:
+                phrase = phrase[:-1]
+            if phrase:
+                done = start + len(phrase)
+                yield start, done, self._values[phrase]
 
 
 class Classes:
     """Matches in any case. The earliest phrase wins, then the longest, then the class that was given first."""
 
-    def __init__(self, members: Mapping[str, Iterable[str]], vocabulary: Vocabulary) -> None:
+    def __init__(self, members: Mapping[str, Iterable[str]], vocabulary: WordIds) -> None:
         self._vocabulary = vocabulary
         self._codes: dict[str, int] = {}  # from 1, for the words of the phrases
-        self._slots: dict[tuple[int, ...], int] = {}
+        slots: dict[tuple[int, ...], int] = {}
         for slot, phrases in members.items():
             if not is_slot(slot):
                 raise FormatError(f"{slot!r} cannot name a class; use letters, digits and underscores, as in $contact")
@@ -25,22 +48,15 @@ class Classes:
             for phrase in phrases:
                 words = fields(compose(phrase).casefold())
                 if codes := tuple(self._codes.setdefault(word, len(self._codes) + 1) for word in words):
-                    self._slots.setdefault(codes, slot_id)
-        self._longest = np.zeros(len(self._codes) + 1, np.int32)  # by a phrase's first code
-        for codes in self._slots:
-            self._longest[codes[0]] = max(self._longest[codes[0]], len(codes))
+                    slots.setdefault(codes, slot_id)
+        self._table = PhraseTable(slots)
         self._code_of = as_ids([])
 
     def replace(self, ids: Ids) -> Ids:
         new = [self._codes.get(word.casefold(), 0) for word in self._vocabulary.words(len(self._code_of))]
         self._code_of = np.concatenate([self._code_of, as_ids(new)])
         codes = np.where(ids == LINE_END, 0, self._code_of[ids])
-        longest, keep, done = self._longest[codes], np.ones(len(ids), bool), 0
-        for at in np.flatnonzero(longest).tolist():
-            phrase = tuple(codes[at : at + longest[at]].tolist()) if at >= done else ()
-            while phrase and phrase not in self._slots:
-                phrase = phrase[:-1]
-            if phrase:
-                done = at + len(phrase)
-                ids[at], keep[at + 1 : done] = self._slots[phrase], False
+        keep = np.ones(len(ids), bool)
+        for start, end, slot in self._table.matches(codes.tolist()):
+            ids[start], keep[start + 1 : end] = slot, False
         return ids[keep]

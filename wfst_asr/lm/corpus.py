@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath
 from wfst_asr.lm.arrays import Ids, as_ids, batches, renumbering
-from wfst_asr.lm.budget import Budget
 from wfst_asr.lm.classes import Classes
-from wfst_asr.lm.spill import Spill
-from wfst_asr.lm.vocabulary import Block, Vocabulary, read_blocks
+from wfst_asr.lm.spill import Budget, Spill
+from wfst_asr.lm.vocabulary import Block, WordIds, read_blocks
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, is_slot
 
 _END = 1  # the id of </s> in a corpus read from text; only <s> and LINE_END are lower
@@ -45,7 +44,7 @@ class Corpus:
         classes: Mapping[str, Iterable[str]] | None = None,
         memory: int | None = None,
     ) -> "Corpus":
-        vocabulary, tokens, counts = Vocabulary(), Spill(), np.zeros(0, np.int64)
+        vocabulary, tokens, counts = WordIds(), Spill(), np.zeros(0, np.int64)
         vocabulary.tokenize(Block.of(f"{SENTENCE_START} {SENTENCE_END} {UNKNOWN}\n"))
         replacer = Classes(classes, vocabulary) if classes else None
         for block in blocks:

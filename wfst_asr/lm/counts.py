@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wfst_asr._native import lib
-from wfst_asr.lm.arrays import Ids, Mask, Reals, as_ids, batches, c, sums
-from wfst_asr.lm.budget import BYTES_PER_NGRAM, Budget
-from wfst_asr.lm.spill import Spill
+from wfst_asr.lm.arrays import Ids, Mask, Reals, as_ids, batches, sums
+from wfst_asr.lm.spill import BYTES_PER_NGRAM, Budget, Spill
+from wfst_asr.native import pointer
 
 
 class Pairs:
@@ -23,9 +23,9 @@ class Pairs:
         for batch in batches(len(ids)):
             if (needed := self.size + batch.stop - batch.start) > len(self._pairs):
                 self._grow(needed)
-            pair = c(as_ids(left[batch])), c(as_ids(right[batch]))
-            table = c(self._slots), self._bits, c(self._pairs), self.size
-            self.size = lib.lm_number_pairs(*table, batch.stop - batch.start, *pair, c(ids[batch]))
+            pair = pointer(as_ids(left[batch])), pointer(as_ids(right[batch]))
+            table = pointer(self._slots), self._bits, pointer(self._pairs), self.size
+            self.size = lib.lm_number_pairs(*table, batch.stop - batch.start, *pair, pointer(ids[batch]))
         return ids
 
     def columns(self) -> tuple[Ids, Ids]:

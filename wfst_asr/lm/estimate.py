@@ -14,12 +14,11 @@ from numpy.typing import ArrayLike
 from wfst_asr.errors import FormatError
 from wfst_asr.lm.arrays import Ids, Mask, Reals, as_ids, batches, renumbering, sums, to_cost
 from wfst_asr.lm.backoff import balance
-from wfst_asr.lm.budget import BYTES_PER_NGRAM, Budget
 from wfst_asr.lm.corpus import Corpus, is_reserved
 from wfst_asr.lm.counts import Counts, Histories, count_ngrams, spell_histories
 from wfst_asr.lm.ngram import MAX_ORDER, NGram, Rows
 from wfst_asr.lm.smoothing import METHODS, TALLIES, Smoothing, tally
-from wfst_asr.lm.spill import Shuffle, Spill
+from wfst_asr.lm.spill import BYTES_PER_NGRAM, Budget, Shuffle, Spill
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +10,9 @@ import numpy as np
 from wfst_asr.errors import FormatError
 from wfst_asr.lm.arrays import Ids, Mask, Reals, to_cost, to_probability
 from wfst_asr.lm.backoff import normalize
-from wfst_asr.lm.case import case_of, respelled
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram, Rows
-from wfst_asr.lm.score import model_windows, word_ids
+from wfst_asr.lm.score import case_of, model_windows, word_ids
 
 _EM_ROUNDS = 50
 _MIN_WEIGHT = 1e-4  # so that no model's words become impossible just because the development text lacks them
@@ -88,7 +87,7 @@ def _weighted(union: NGram, table: Reals, weights: Reals) -> NGram:
 def _tabulate(models: Sequence[NGram]) -> tuple[NGram, Reals]:
     """Return all the models' n-grams, and the probability that each model gives each one."""
     convert = case_of(models[0])
-    models = [models[0], *(respelled(model, convert) for model in models[1:])]
+    models = [models[0], *(_respelled(model, convert) for model in models[1:])]
     union = _union(models)
     table = np.ones((len(models), len(union.word)))
     for model, probability in zip(models, table, strict=True):
@@ -112,3 +111,13 @@ def _union(models: Sequence[NGram]) -> NGram:
             for rows in model.rows(order)
         )[0]
     return union
+
+
+def _respelled(model: NGram, convert: Callable[[str], str]) -> NGram:
+    """Convert the model's words. Of several that would become one, only the likeliest does."""
+    words, taken = model.words.copy(), set(model.words)
+    for i in np.argsort(model.cost[model.level(1)], kind="stable").tolist():
+        if (word := convert(words[i])) not in taken:
+            words[i] = word
+            taken.add(word)
+    return model if words == model.words else replace(model, words=words)

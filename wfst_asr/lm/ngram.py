@@ -10,7 +10,8 @@ import numpy as np
 
 from wfst_asr._native import lib
 from wfst_asr.errors import UnsupportedError
-from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids, batches, c, group, renumbering
+from wfst_asr.lm.arrays import Costs, Ids, Mask, as_ids, batches, group, renumbering
+from wfst_asr.native import pointer
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 
 MAX_ORDER = 64
@@ -107,7 +108,14 @@ class NGram:
     def child(self, nodes: Ids, words: Ids) -> Ids:
         """Return the node that continues each node by its word, or -1; a node or word of -1 has none."""
         found = np.empty(len(nodes), np.int32)
-        lib.lm_find(c(self.first_child), c(self.word), len(nodes), c(as_ids(nodes)), c(as_ids(words)), c(found))
+        lib.lm_find(
+            pointer(self.first_child),
+            pointer(self.word),
+            len(nodes),
+            pointer(as_ids(nodes)),
+            pointer(as_ids(words)),
+            pointer(found),
+        )
         return found
 
     def find(self, ids: Ids) -> Ids:

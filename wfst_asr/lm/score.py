@@ -1,16 +1,18 @@
 """How well a model predicts text."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.io.text import compose
 from wfst_asr.lm.arrays import Ids, Mask, as_ids
-from wfst_asr.lm.case import case_of
 from wfst_asr.lm.corpus import Corpus
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.symbols import SENTENCE_END, UNKNOWN
+
+_MARKS = ("<", "[", "$")  # how <unk>, [noise] and $slot begin, which are not spelled like words
 
 
 class Perplexity(NamedTuple):
@@ -44,3 +46,12 @@ def model_windows(model: NGram, corpus: Corpus) -> Iterator[tuple[Ids, Mask]]:
 def word_ids(model: NGram, words: Iterable[str], missing: int = -1) -> Ids:
     index = {word: i for i, word in enumerate(model.words)}
     return as_ids([index.get(word, missing) for word in words])
+
+
+def case_of(model: NGram) -> Callable[[str], str]:
+    """Return what puts a word in the model's case, and changes nothing if the model has both."""
+    letters = "".join(word for word in model.words if not word.startswith(_MARKS))
+    if not (letters.isupper() or letters.islower()):
+        return str
+    convert = str.upper if letters.isupper() else str.lower
+    return lambda word: word if word.startswith(_MARKS) else compose(convert(word))

@@ -8,7 +8,8 @@ import numpy as np
 from wfst_asr._native import ffi, lib
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.text import read_whole_lines
-from wfst_asr.lm.arrays import Ids, c
+from wfst_asr.lm.arrays import Ids
+from wfst_asr.native import pointer
 
 BLOCK_LENGTH = 1 << 20
 LINE_END = -1
@@ -41,7 +42,7 @@ def read_blocks(path: StrPath, encoding: str = "utf-8") -> Iterator[Block]:
         line += block.n_lines
 
 
-class Vocabulary:
+class WordIds:
     """Gives each word the next id when it is first met. `<unk>` is one word in any case."""
 
     def __init__(self) -> None:
@@ -60,7 +61,7 @@ class Vocabulary:
     def tokenize(self, block: Block) -> Ids:
         """Return the ids of the block's words, with LINE_END after each line."""
         ids = np.empty(block.size + 1, np.int32)
-        return ids[: allocated(lib.lm_tokenize(self.struct, block.text, block.size, c(ids)))]
+        return ids[: allocated(lib.lm_tokenize(self.struct, block.text, block.size, pointer(ids)))]
 
 
 def allocated(result: int) -> int:

@@ -15,7 +15,7 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.graphs import Ints, expanded, pdfs_of
 from wfst_asr.train.phones import MOST_STATES, Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 
 BEAMS = (100.0, 400.0)  # in nats; the second is for utterances whose end the first does not reach
 
@@ -28,7 +28,9 @@ _LEAST_TRANSITION = 0.01
 _PRIOR_TRANSITIONS = 5.0
 
 
-def align(features: str, tree: ContextTree, transitions: TransitionModel, scorer: SparseScorer, shard: Shard) -> None:
+def align(
+    features: str, tree: ContextTree, transitions: TransitionModel, scorer: SparseScorer, shard: TrainingShard
+) -> None:
     """Store the shard's "runs", and note the utterances that have none."""
     graph = shard.load_graph()
     network, states, node, rank = expanded(graph, tree, transitions)
@@ -50,7 +52,12 @@ def align(features: str, tree: ContextTree, transitions: TransitionModel, scorer
 
 
 def soft_posteriors(
-    tree: ContextTree, transitions: TransitionModel, scale: float, longest: int, scorer: SparseScorer, shard: Shard
+    tree: ContextTree,
+    transitions: TransitionModel,
+    scale: float,
+    longest: int,
+    scorer: SparseScorer,
+    shard: TrainingShard,
 ) -> Posteriors:
     """Return the pdfs' posteriors over all paths, in utterances of up to `longest` frames, with scores scaled."""
     network, states, _, _ = expanded(shard.load_graph(), tree, transitions)
@@ -83,16 +90,16 @@ def hard_posteriors(runs: NDArray[np.void], tree: ContextTree) -> Posteriors:
     return certain(frames_of(runs), np.repeat(pdfs_of(tree, runs["context"], runs["state"]), runs["length"]))
 
 
-def speech_posteriors(shard: Shard, tree: ContextTree, inventory: Inventory) -> Posteriors:
+def speech_posteriors(shard: TrainingShard, tree: ContextTree, inventory: Inventory) -> Posteriors:
     """Return the aligned pdfs of the frames that are neither silence nor noise."""
     runs = shard.load("runs")
     return hard_posteriors(runs[~np.isin(runs["context"][:, 1], inventory.quiet)], tree)
 
 
-def leave_out_misfits(corpus: Corpus, gmms: DiagGmms, tree: ContextTree, inventory: Inventory) -> None:
+def leave_out_misfits(corpus: TrainingSet, gmms: DiagGmms, tree: ContextTree, inventory: Inventory) -> None:
     """Set aside the utterances whose aligned pdfs score much further below each frame's best than the rest do."""
 
-    def mean_gaps(shard: Shard) -> Floats:
+    def mean_gaps(shard: TrainingShard) -> Floats:
         x, runs = shard.load("features"), shard.load("runs")
         aligned = hard_posteriors(runs[~np.isin(runs["context"][:, 1], inventory.quiet[1:])], tree)  # not noise
         utterance, gaps = np.searchsorted(shard.frames[1:], aligned["frame"], "right"), []
@@ -112,10 +119,10 @@ def leave_out_misfits(corpus: Corpus, gmms: DiagGmms, tree: ContextTree, invento
         shard.save("runs", runs[kept[np.searchsorted(shard.frames[1:], runs["start"], "right")]])
 
 
-def estimate_transitions(corpus: Corpus, topology: Topology, tree: ContextTree) -> TransitionModel:
+def estimate_transitions(corpus: TrainingSet, topology: Topology, tree: ContextTree) -> TransitionModel:
     """Count the aligned transitions. All the phones that share a pdf share its probabilities."""
 
-    def count(shard: Shard) -> list[Floats]:
+    def count(shard: TrainingShard) -> list[Floats]:
         runs, counts = shard.load("runs"), np.zeros((tree.n_pdfs, MOST_STATES + 1))
         pdfs = pdfs_of(tree, runs["context"], runs["state"])
         np.add.at(counts, (pdfs, runs["state"]), runs["length"] - 1.0)

@@ -10,36 +10,41 @@ from pathlib import Path
 
 import numpy as np
 
+from wfst_asr.acoustic.dense_scorer import checked_features
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.sparse_scorer import Frames
+from wfst_asr.acoustic.speakers import readable
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm.network import bounds
+from wfst_asr.io.audio import Audio
 from wfst_asr.io.inputs import Utterance, read_inputs
 from wfst_asr.io.transcripts import read_transcripts
+from wfst_asr.io.utterance import Source
 from wfst_asr.lexicon import Lexicon, PhoneSet
 from wfst_asr.symbols import UNKNOWN
-from wfst_asr.train.graphs import Word, triphones
-from wfst_asr.train.shards import SHARD_FRAMES, Corpus, Shard, in_parallel
-from wfst_asr.train.sources import default_front_end, raw_features
+from wfst_asr.train.graphs import Pronunciations, triphones
+from wfst_asr.train.shards import SHARD_FRAMES, TrainingSet, TrainingShard, in_parallel
 
 MAX_FRAMES = 12_000  # of one utterance
+MAX_FEATURE = 1e5
 
+_HIGHEST_RATE = 16_000
 _LEAST_FRAMES_PER_PHONE = 3
 _CONFS = [f"{folder}{kind}.conf" for folder in ("", "conf/") for kind in ("mfcc", "fbank")]
 
-_Entry = tuple[str, Speaker, Frames, list[Word]]
+_Entry = tuple[str, Speaker, Frames, list[Pronunciations]]
 
 
-class Vocabulary:
+class LexiconLookup:
     """Looks words up once each. A word that the lexicon lacks is counted, and stands as its `<unk>` if it has one."""
 
     def __init__(self, lexicon: Lexicon, phones: PhoneSet) -> None:
         self._lexicon, self._phones = lexicon, phones
-        self._known: dict[str, Word] = {}
+        self._known: dict[str, Pronunciations] = {}
         self.unknown: Counter[str] = Counter()
 
-    def transcript(self, words: Sequence[str]) -> list[Word]:
+    def transcript(self, words: Sequence[str]) -> list[Pronunciations]:
         missing = [word for word in words if not self._word(word)]
         self.unknown.update(missing)
         if missing and not self._word(UNKNOWN):
@@ -49,7 +54,7 @@ class Vocabulary:
     def phones_said(self) -> set[int]:
         return {phone for word in self._known.values() for phones, _ in word for phone in phones}
 
-    def _word(self, word: str) -> Word:
+    def _word(self, word: str) -> Pronunciations:
         if word not in self._known:
             self._known[word] = [
                 (self._phones.encode(entry.phones, word, self._lexicon.source), log(entry.probability))
@@ -63,7 +68,7 @@ class DataFolder:
     """`skipped` gives, by id, why an utterance is in no shard. `digest` takes in all that is in the shards."""
 
     path: Path
-    vocabulary: Vocabulary
+    lookup: LexiconLookup
     silence: int
     front_end: FrontEnd | None = None
     encoding: str = "utf-8"
@@ -71,11 +76,13 @@ class DataFolder:
     skipped: dict[str, str] = field(default_factory=dict)
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
-    def read(self, scratch: Path, jobs: int) -> Corpus:
-        shards: list[Shard] = []
+    def read(self, scratch: Path, jobs: int) -> TrainingSet:
+        shards: list[TrainingShard] = []
         for entries in _in_shards(self._usable(jobs)):
             ids, speakers, matrices, transcripts = zip(*entries, strict=True)
-            shard = Shard(scratch / str(len(shards)), list(ids), list(speakers), bounds(list(map(len, matrices))))
+            shard = TrainingShard(
+                scratch / str(len(shards)), list(ids), list(speakers), bounds(list(map(len, matrices)))
+            )
             shard.save("raw", raw := np.concatenate(matrices))
             shard.save_graph(graph := triphones(transcripts, self.silence))
             for part in (raw, shard.frames, repr((ids, shard.turns)).encode(), *graph):
@@ -86,9 +93,9 @@ class DataFolder:
         if not shards:
             example = next((f", such as {id}: {why}" for id, why in self.skipped.items()), "; add some")
             raise FormatError(f"{self.path}: no utterance is usable; {len(self.skipped)} were skipped{example}")
-        return Corpus(shards, jobs)
+        return TrainingSet(shards, jobs)
 
-    def _usable(self, jobs: int) -> Iterator[tuple[Utterance, Frames, list[Word]]]:
+    def _usable(self, jobs: int) -> Iterator[tuple[Utterance, Frames, list[Pronunciations]]]:
         """Yield each speaker's utterances together."""
         if not (self.path / "text").is_file():
             raise FormatError(f"{self.path}: there is no file `text`; write one with `UTTERANCE WORD...` lines")
@@ -100,7 +107,7 @@ class DataFolder:
             try:
                 if isinstance(matrix, FormatError):
                     raise matrix
-                words = self.vocabulary.transcript(texts[utterance.id])
+                words = self.lookup.transcript(texts[utterance.id])
                 _check_fit(matrix, dim, words)
                 yield utterance, matrix, words
             except FormatError as error:
@@ -133,7 +140,27 @@ class DataFolder:
             return error
 
 
-def _in_shards(usable: Iterator[tuple[Utterance, Frames, list[Word]]]) -> Iterator[list[_Entry]]:
+def default_front_end(utterances: Sequence[Utterance]) -> FrontEnd | None:
+    """Return MFCCs at the usual rate of a sample of the recordings, or None if the sample holds no audio."""
+    sample = readable(utterances[:: len(utterances) // 20 + 1])
+    rates = Counter(min(source.rate, _HIGHEST_RATE) for source in sample if isinstance(source, Audio))
+    if not rates:
+        return None
+    return FrontEnd("mfcc", {"use-energy": False, "sample-frequency": rates.most_common(1)[0][0]})
+
+
+def raw_features(source: Source, front_end: FrontEnd | None) -> Frames:
+    if isinstance(source, Audio):
+        if front_end is None:
+            raise FormatError("it is audio, but the model is one of ready-made features; give it those")
+        return front_end.features(source)
+    matrix = checked_features(source, source.shape[1])
+    if np.abs(matrix).max(initial=0) > MAX_FEATURE:
+        raise FormatError(f"a feature is beyond ±{MAX_FEATURE:g}; compute the features again")
+    return matrix
+
+
+def _in_shards(usable: Iterator[tuple[Utterance, Frames, list[Pronunciations]]]) -> Iterator[list[_Entry]]:
     """Cut between speakers where that is possible. A speaker's statistics are whole once all has been yielded."""
     entries: list[_Entry] = []
     size, current = 0, None
@@ -154,7 +181,7 @@ def _speaker(utterance: Utterance) -> tuple[bool, str]:
     return utterance.speaker is None, utterance.speaker or utterance.id
 
 
-def _check_fit(matrix: Frames, dim: int, words: list[Word]) -> None:
+def _check_fit(matrix: Frames, dim: int, words: list[Pronunciations]) -> None:
     needed = _LEAST_FRAMES_PER_PHONE * max(1, sum(min(len(phones) for phones, _ in word) for word in words))
     if not len(matrix):
         raise FormatError("it is empty")

@@ -4,7 +4,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
-from wfst_asr.hmm import Gaussians, Mixtures
+from wfst_asr.hmm import Gaussians
 from wfst_asr.hmm.network import Floats
 
 VARIANCE_PRIOR = 20.0  # frames' worth of the pdf's mean variance that is added to each Gaussian's
@@ -21,14 +21,6 @@ def gmms_of(model: GmmModel) -> DiagGmms:
     return model.gmms
 
 
-def as_mixtures(gmms: DiagGmms) -> Mixtures:
-    return Mixtures(gmms.weights, gmms.means, gmms.variances, sizes=np.diff(gmms.offsets))
-
-
-def as_gmms(mixtures: Mixtures) -> DiagGmms:
-    return DiagGmms(mixtures.offsets, mixtures.weights, mixtures.gaussians.means, mixtures.gaussians.variances)
-
-
 def moments(statistics: Floats) -> tuple[Floats, Floats]:
     """Return the means and variances of rows of [count, sums, sums of squares]."""
     means, squares = np.split(statistics[..., 1:] / np.maximum(statistics[..., :1], _TINY), 2, axis=-1)
@@ -39,14 +31,14 @@ def variance_floor(statistics: Floats) -> Floats:
     return np.maximum(_FLOOR * moments(statistics.sum(0))[1], _TINY)
 
 
-def single_gaussians(statistics: Floats) -> Mixtures:
+def single_gaussians(statistics: Floats) -> DiagGmms:
     """Return a Gaussian for each row. One frame of the overall distribution stands in where there are none."""
     overall = statistics.sum(0)
     means, variances = moments(statistics + overall / overall[0])
-    return Mixtures.single(Gaussians(means, np.maximum(variances, variance_floor(statistics))))
+    return DiagGmms.single(Gaussians(means, np.maximum(variances, variance_floor(statistics))))
 
 
-def reestimated(old: Mixtures, statistics: Floats) -> Mixtures:
+def reestimated(old: DiagGmms, statistics: Floats) -> DiagGmms:
     """Return the likeliest mixtures, but with variances drawn together and with no Gaussian that has starved."""
     counts = statistics[:, :1]
     totals = old.by_state(counts)[old.state]
@@ -62,10 +54,10 @@ def reestimated(old: Mixtures, statistics: Floats) -> Mixtures:
     means[unseen], variances[unseen] = old.gaussians.means[unseen], old.gaussians.variances[unseen]
     weights, kept = np.where(unseen, old.weights, counts[:, 0] * fed), fed | unseen
     weights /= old.by_state(weights)[old.state]
-    return Mixtures(weights[kept], means[kept], variances[kept], sizes=old.by_state(kept.astype(np.int64)))
+    return DiagGmms(weights[kept], means[kept], variances[kept], sizes=old.by_state(kept.astype(np.int64)))
 
 
-def grown(mixtures: Mixtures, frames: Floats, total: float) -> Mixtures:
+def grown(mixtures: DiagGmms, frames: Floats, total: float) -> DiagGmms:
     """Split towards `total` Gaussians, given each pdf's frames."""
     shares = frames**SIZE_POWER
     return mixtures.split(

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.hmm.network import Floats, Network, bounds
+from wfst_asr.hmm.network import Floats, HmmGraph, bounds
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.ragged import offsets_from, take
 
-Word = Sequence[tuple[Sequence[int], float]]  # each pronunciation's phones and log probability
+Pronunciations = Sequence[tuple[Sequence[int], float]]  # each pronunciation's phones and log probability
 Ints = NDArray[np.integer[Any]]
 
 _EDGE = 0
@@ -32,13 +32,13 @@ class Triphones(NamedTuple):
 
 
 class Expanded(NamedTuple):
-    network: Network
+    network: HmmGraph
     states: NDArray[np.int32]  # where each utterance's begin
     node: Ints  # by state
     rank: Ints  # by state: its number in its phone's HMM
 
 
-def triphones(transcripts: Iterable[Sequence[Word]], silence: int) -> Triphones:
+def triphones(transcripts: Iterable[Sequence[Pronunciations]], silence: int) -> Triphones:
     """Allow each pronunciation of each word, and silence before, between and after the words."""
     phones: list[int] = []
     arcs: list[tuple[int, int, float]] = []
@@ -98,7 +98,7 @@ def expanded(graph: Triphones, tree: ContextTree, transitions: TransitionModel) 
 
     log_start, log_end = np.full((2, len(node)), -np.inf)
     log_start[first[:-1]], log_end[last] = graph.log_start, graph.log_end + leaving
-    network = Network.from_arcs(
+    network = HmmGraph.from_arcs(
         np.concatenate([source[inside], last[graph.source]]),
         np.concatenate([target[inside], first[graph.target]]),
         np.concatenate([log_prob[inside], graph.log_prob + leaving[graph.source]]),

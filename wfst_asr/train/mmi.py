@@ -9,13 +9,12 @@ from wfst_asr.acoustic.denominator import LEAST_WEIGHT, PIECE_FRAMES, Denominato
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer
 from wfst_asr.hmm.discriminative import extended_mixtures
-from wfst_asr.hmm.network import POSTERIOR, Network, Spans, bounds
+from wfst_asr.hmm.network import POSTERIOR, HmmGraph, Spans, bounds
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.alignment import frames_of
-from wfst_asr.train.gmms import as_gmms, as_mixtures
 from wfst_asr.train.graphs import Ints, pdfs_of
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 
 SCALE = 0.07  # of the scores
 BOOST = 0.07  # taken off a rival path for each frame in which it is right
@@ -25,7 +24,7 @@ INERTIA = 50.0
 _BEAM = 40.0
 
 
-def count_denominator(corpus: Corpus, tree: ContextTree, inventory: Inventory) -> Denominator:
+def count_denominator(corpus: TrainingSet, tree: ContextTree, inventory: Inventory) -> Denominator:
     frames, quiet = np.zeros(tree.n_pdfs), np.zeros(tree.n_pdfs, bool)
     moves: Counter[int] = Counter()
     for shard in corpus.shards:
@@ -39,12 +38,12 @@ def count_denominator(corpus: Corpus, tree: ContextTree, inventory: Inventory) -
 
 
 def mmi_step(
-    corpus: Corpus, features: str, gmms: DiagGmms, tree: ContextTree, loop: Denominator
+    corpus: TrainingSet, features: str, gmms: DiagGmms, tree: ContextTree, denominator: Denominator
 ) -> tuple[DiagGmms, float]:
     """Return better mixtures, and the objective of the given ones in nats a frame."""
-    scorer, rivals = SparseScorer(gmms), loop.network(SCALE)
+    scorer, rivals = SparseScorer(gmms), denominator.network(SCALE)
 
-    def gather(shard: Shard) -> list[Any]:
+    def gather(shard: TrainingShard) -> list[Any]:
         runs = shard.load("runs")
         x, starts = shard.load(features)[frames_of(runs)], bounds(runs["length"])
         firsts = np.append(np.unique(starts[:-1] // PIECE_FRAMES, return_index=True)[1], len(runs)).astype(np.int32)
@@ -67,20 +66,20 @@ def mmi_step(
         return [objective, len(x), scorer.statistics(x, gained)[1], -scorer.statistics(x, lost)[1]]
 
     objective, frames, right, rival = corpus.sum(gather)
-    return as_gmms(extended_mixtures(as_mixtures(gmms), right, rival, CAUTION, INERTIA, 0.0)), objective / frames
+    return extended_mixtures(gmms, right, rival, CAUTION, INERTIA, 0.0), objective / frames
 
 
-def _paths(loop: Network, pdfs: Ints, firsts: Ints) -> Network:
-    """Return, for each piece, the loop's paths that take these pdfs in this order, for any durations."""
+def _paths(rivals: HmmGraph, pdfs: Ints, firsts: Ints) -> HmmGraph:
+    """Return, for each piece, the denominator's paths that take these pdfs in this order, for any durations."""
     states, lasts = np.arange(len(pdfs)), firsts[1:] - 1
     onward = np.setdiff1d(states, lasts)
     source, target = np.append(states, onward), np.append(states, onward + 1)
     arcs = np.searchsorted(
-        loop.source * loop.n_labels + loop.target, pdfs[source] * np.int64(loop.n_labels) + pdfs[target]
+        rivals.source * rivals.n_labels + rivals.target, pdfs[source] * np.int64(rivals.n_labels) + pdfs[target]
     )
     log_start, log_end = np.full((2, len(pdfs)), -np.inf)
-    log_start[firsts[:-1]], log_end[lasts] = loop.log_start[pdfs[firsts[:-1]]], 0
-    return Network.from_arcs(source, target, loop.log_prob[arcs], log_start, log_end, pdfs, loop.n_labels)
+    log_start[firsts[:-1]], log_end[lasts] = rivals.log_start[pdfs[firsts[:-1]]], 0
+    return HmmGraph.from_arcs(source, target, rivals.log_prob[arcs], log_start, log_end, pdfs, rivals.n_labels)
 
 
 def _netted(posteriors: Posteriors, n_pdfs: int) -> Posteriors:

@@ -4,26 +4,25 @@ import numpy as np
 from scipy.linalg import eigh
 
 from wfst_asr.acoustic import fmllr
+from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.pipeline import FeaturePipeline
 from wfst_asr.acoustic.sparse_scorer import SparseScorer
 from wfst_asr.errors import FormatError
-from wfst_asr.hmm import Mixtures
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.alignment import speech_posteriors
-from wfst_asr.train.gmms import as_gmms
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 from wfst_asr.train.trees import sums_by
 
 _RIDGE = 1e-5  # keeps features that are constant or repeated from making a matrix singular
 _PRIOR_FRAMES = 50.0
 
 
-def lda(corpus: Corpus, spliced: FeaturePipeline, tree: ContextTree, inventory: Inventory, dim: int) -> Floats:
+def lda(corpus: TrainingSet, spliced: FeaturePipeline, tree: ContextTree, inventory: Inventory, dim: int) -> Floats:
     """Return the projection of spliced features, which leaves them with unit variance within a pdf."""
 
-    def gather(shard: Shard) -> list[Floats]:
+    def gather(shard: TrainingShard) -> list[Floats]:
         aligned, x = speech_posteriors(shard, tree, inventory), shard.features(spliced)
         sums = sums_by(aligned["label"], aligned["frame"], x, tree.n_pdfs)
         x = x[aligned["frame"]].astype(np.float64)
@@ -40,11 +39,11 @@ def lda(corpus: Corpus, spliced: FeaturePipeline, tree: ContextTree, inventory: 
     return eigh(between, within)[1].T[::-1][:dim]
 
 
-def mllt(corpus: Corpus, mixtures: Mixtures, tree: ContextTree, inventory: Inventory) -> Floats:
+def mllt(corpus: TrainingSet, mixtures: DiagGmms, tree: ContextTree, inventory: Inventory) -> Floats:
     """Return the square matrix that, applied to the features and the means, best suits the variances."""
-    scorer, dim = SparseScorer(as_gmms(mixtures)), mixtures.gaussians.dim
+    scorer, dim = SparseScorer(mixtures), mixtures.gaussians.dim
 
-    def gather(shard: Shard) -> list[Floats]:
+    def gather(shard: TrainingShard) -> list[Floats]:
         aligned, x = speech_posteriors(shard, tree, inventory), shard.load("features")
         goal = fmllr.objective(x, fmllr.frame_terms(scorer, x, aligned))
         return [goal.frames, goal.quadratic[:, :dim, :dim], scorer.statistics(x, aligned)[1][:, : 1 + dim]]

@@ -15,10 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.cores import usable_cores
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath, writing
 from wfst_asr.lexicon import Lexicon, read_lexicon
-from wfst_asr.train.data_folder import DataFolder, Vocabulary
+from wfst_asr.train.data_folder import DataFolder, LexiconLookup
 from wfst_asr.train.phones import Inventory
 from wfst_asr.train.stages import Trainer, default_sizes
 
@@ -55,21 +56,21 @@ def train(
         )
     lexicon = lexicon if isinstance(lexicon, Lexicon) else read_lexicon(lexicon, encoding)
     inventory, output = Inventory.of(lexicon), Path(output)
-    vocabulary = Vocabulary(lexicon, inventory.phones)
-    hearing = None if front_end is None else FrontEnd.load(Path(front_end))
-    folder = DataFolder(Path(data), vocabulary, inventory.silence, hearing, encoding, allow_commands)
+    lookup = LexiconLookup(lexicon, inventory.phones)
+    given_front_end = None if front_end is None else FrontEnd.load(Path(front_end))
+    folder = DataFolder(Path(data), lookup, inventory.silence, given_front_end, encoding, allow_commands)
     with _workspace(output) as (record, scratch), threadpool_limits(1):
-        corpus = folder.read(scratch, jobs or _cores())
+        corpus = folder.read(scratch, jobs or usable_cores())
         n_utterances = sum(len(shard.ids) for shard in corpus.shards)
         log.info("Training on %s utterances, %s frames", f"{n_utterances:,}", f"{corpus.n_frames:,}")
-        _warn_of_words(vocabulary.unknown, lexicon.source)
-        _warn_of_phones(inventory, vocabulary)
+        _warn_of_words(lookup.unknown, lexicon.source)
+        _warn_of_phones(inventory, lookup)
         sizes = default_sizes(corpus.n_frames)
         trainer = Trainer(corpus, inventory, folder.front_end, pdfs or sizes[0], gaussians or sizes[1])
         options = trainer.n_pdfs, trainer.n_gaussians, folder.front_end and folder.front_end.options
         folder.digest.update(repr((version("wfst-asr"), inventory.phones.names, options)).encode())
         skipped = folder.skipped | _run(trainer, stages, output, record, folder.digest.hexdigest())
-    _save(GmmModel.load(output / "stages" / stages[-1]), output)
+    GmmModel.load(output / "stages" / stages[-1]).save(output)
     _report(skipped, output / SKIPPED)
     return skipped
 
@@ -95,14 +96,10 @@ def _run(trainer: Trainer, stages: Sequence[str], output: Path, record: dict[str
         _write_record(output, digest, done)
         for outdated in set(STAGES).difference(stage["name"] for stage in done):
             shutil.rmtree(output / "stages" / outdated, ignore_errors=True)
-        _save(model, output / "stages" / name)
+        model.save(output / "stages" / name)
         done.append({"name": name, "left_out": trainer.corpus.left_out(), "unaligned": trainer.corpus.unaligned()})
         _write_record(output, digest, done)
     return dict.fromkeys(done[-1]["unaligned"], "it could not be aligned; check the transcript") | done[-1]["left_out"]
-
-
-def _save(model: GmmModel, folder: Path) -> None:
-    model.save(folder)
 
 
 @contextmanager
@@ -142,10 +139,6 @@ def _write_record(output: Path, digest: str, stages: list[dict[str, Any]]) -> No
         stream.write(json.dumps({"version": VERSION, "digest": digest, "stages": stages}, indent=1).encode())
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
 
@@ -158,8 +151,8 @@ def _warn_of_words(unknown: Counter[str], source: str) -> None:
         )
 
 
-def _warn_of_phones(inventory: Inventory, vocabulary: Vocabulary) -> None:
-    said = vocabulary.phones_said() | set(inventory.quiet)
+def _warn_of_phones(inventory: Inventory, lookup: LexiconLookup) -> None:
+    said = lookup.phones_said() | set(inventory.quiet)
     if unheard := [name for name, family in inventory.families.items() if said.isdisjoint(family)]:
         warn(f"no transcript has the phones {_some(unheard)}, so words with them will be recognised poorly")
 

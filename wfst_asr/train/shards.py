@@ -36,7 +36,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Iterat
 
 
 @dataclass(eq=False)
-class Shard:
+class TrainingShard:
     """Utterance i is the frames from `frames[i]` up to `frames[i + 1]` of each array that is stored by frame."""
 
     prefix: Path
@@ -72,26 +72,26 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Corpus:
-    shards: Sequence[Shard]
+class TrainingSet:
+    shards: Sequence[TrainingShard]
     jobs: int
 
     @property
     def n_frames(self) -> int:
         return sum(int(shard.frames[-1]) for shard in self.shards)
 
-    def sample(self, n_shards: int) -> "Corpus":
+    def sample(self, n_shards: int) -> "TrainingSet":
         """Return at most so many shards, evenly spread."""
         chosen = np.unique(np.linspace(0, len(self.shards) - 1, n_shards).round().astype(int))
-        return Corpus([self.shards[i] for i in chosen], self.jobs)
+        return TrainingSet([self.shards[i] for i in chosen], self.jobs)
 
-    def map(self, work: Callable[[Shard], R]) -> Iterator[R]:
+    def map(self, work: Callable[[TrainingShard], R]) -> Iterator[R]:
         return in_parallel(work, self.shards, self.jobs)
 
-    def each(self, work: Callable[[Shard], object]) -> None:
+    def each(self, work: Callable[[TrainingShard], object]) -> None:
         deque(self.map(work), 0)
 
-    def sum(self, work: Callable[[Shard], Sequence[Any]]) -> list[Any]:
+    def sum(self, work: Callable[[TrainingShard], Sequence[Any]]) -> list[Any]:
         """Add up, in double precision, each of the numbers or arrays that `work` returns."""
         totals: list[Any] = []
         for parts in self.map(work):

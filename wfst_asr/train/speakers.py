@@ -8,19 +8,19 @@ from wfst_asr.acoustic.sparse_scorer import SparseScorer
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.alignment import speech_posteriors
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 
 _MOST_EXAMPLES = 200
 _TOGETHER = 8  # speakers whose transforms are solved for at once
 
 
 def adapt_speakers(
-    corpus: Corpus, features: str, tree: ContextTree, gmms: DiagGmms, inventory: Inventory, prior: fmllr.Prior
+    corpus: TrainingSet, features: str, tree: ContextTree, gmms: DiagGmms, inventory: Inventory, prior: fmllr.Prior
 ) -> None:
     """Store each shard's "transforms" and "adapted" features. The Gaussians are chosen by its present `features`."""
     scorer = SparseScorer(gmms)
 
-    def adapt(shard: Shard) -> None:
+    def adapt(shard: TrainingShard) -> None:
         x, turns = shard.load("features"), shard.turns
         terms = fmllr.frame_terms(scorer, shard.load(features), speech_posteriors(shard, tree, inventory))
         transforms = []
@@ -35,7 +35,7 @@ def adapt_speakers(
     corpus.each(adapt)
 
 
-def learned_prior(corpus: Corpus) -> fmllr.Prior:
+def learned_prior(corpus: TrainingSet) -> fmllr.Prior:
     """Fit a prior to the transforms that had the most frames behind them."""
     turns = [(turn.stop - turn.start, shard, i) for shard in corpus.shards for i, turn in enumerate(shard.turns)]
     longest = sorted(turns, key=lambda turn: -turn[0])[:_MOST_EXAMPLES]

@@ -15,16 +15,16 @@ from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.pipeline import FeaturePipeline
 from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer
 from wfst_asr.errors import FormatError
-from wfst_asr.hmm import Gaussians, Mixtures
+from wfst_asr.hmm import Gaussians
 from wfst_asr.hmm.network import Floats
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train import projections
 from wfst_asr.train.alignment import align, estimate_transitions, hard_posteriors, leave_out_misfits, soft_posteriors
-from wfst_asr.train.gmms import as_gmms, gmms_of, grown, reestimated, single_gaussians
+from wfst_asr.train.gmms import gmms_of, grown, reestimated, single_gaussians
 from wfst_asr.train.mmi import count_denominator, mmi_step
 from wfst_asr.train.phones import Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 from wfst_asr.train.speakers import adapt_speakers, learned_prior
 from wfst_asr.train.trees import Events, monophone_tree, triphone_tree
 
@@ -47,7 +47,7 @@ _LDA_SHARDS = 40
 _MLLT_SHARDS = 12
 _NO_ALIGNMENT = "no utterance could be aligned with its transcript; check that the text belongs to the audio"
 
-Refine = Callable[[int, ContextTree, Mixtures], Mixtures]
+Refine = Callable[[int, ContextTree, DiagGmms], DiagGmms]
 
 
 def default_sizes(n_frames: int) -> tuple[int, int]:
@@ -60,7 +60,7 @@ def default_sizes(n_frames: int) -> tuple[int, int]:
 class Trainer:
     """A shard's "features" are those of the latest pipeline, and its "adapted" ones those after fMLLR."""
 
-    corpus: Corpus
+    corpus: TrainingSet
     inventory: Inventory
     front_end: FrontEnd | None
     n_pdfs: int
@@ -93,7 +93,7 @@ class Trainer:
             mixtures, frames = _reestimate(f"mono {step}/{MONO_STEPS}", corpus, "features", mixtures, posteriors)
             if 6 < step < MONO_STEPS:
                 mixtures = grown(mixtures, frames, tree.n_pdfs * _MONO_GAUSSIANS ** ((step - 6) / (MONO_STEPS - 7)))
-        scorer = SparseScorer(as_gmms(mixtures))
+        scorer = SparseScorer(mixtures)
         corpus.each(partial(align, "features", tree, transitions, scorer))
         return self._model(estimate_transitions(corpus, self.inventory.topology, tree), tree, mixtures, pipeline)
 
@@ -106,7 +106,7 @@ class Trainer:
         matrix = projections.lda(corpus.sample(_LDA_SHARDS), spliced, previous.tree, self.inventory, DIM)
         corpus.set_features(FeaturePipeline(splice=splice, transform=matrix.copy()))
 
-        def rotate(step: int, tree: ContextTree, mixtures: Mixtures) -> Mixtures:
+        def rotate(step: int, tree: ContextTree, mixtures: DiagGmms) -> DiagGmms:
             if step not in MLLT_STEPS:
                 return mixtures
             rotation = projections.mllt(corpus.sample(_MLLT_SHARDS), mixtures, tree, self.inventory)
@@ -122,9 +122,9 @@ class Trainer:
         corpus, vague = self.corpus, Prior.vague(gmms_of(previous).dim)
         adapt_speakers(corpus, "features", previous.tree, gmms_of(previous), self.inventory, vague)
 
-        def adapt(step: int, tree: ContextTree, mixtures: Mixtures) -> Mixtures:
+        def adapt(step: int, tree: ContextTree, mixtures: DiagGmms) -> DiagGmms:
             if step in FMLLR_STEPS:
-                adapt_speakers(corpus, "adapted", tree, as_gmms(mixtures), self.inventory, vague)
+                adapt_speakers(corpus, "adapted", tree, mixtures, self.inventory, vague)
             return mixtures
 
         transitions, tree, mixtures = self._tied("sat", "adapted", adapt)
@@ -133,19 +133,19 @@ class Trainer:
             name = f"sat, for unknown speakers {step}/3"
             unadapted, _ = _reestimate(name, corpus, "features", unadapted, partial(_aligned, tree))
         model = self._model(transitions, tree, mixtures, previous.pipeline)
-        model.unadapted_gmms = as_gmms(unadapted)
+        model.unadapted_gmms = unadapted
         model.adaptation = Adaptation(count_denominator(corpus, tree, self.inventory), learned_prior(corpus))
         return model
 
     def mmi(self, model: GmmModel) -> GmmModel:
-        loop = count_denominator(self.corpus, model.tree, self.inventory)
+        denominator = count_denominator(self.corpus, model.tree, self.inventory)
         features = "adapted" if model.adaptation else "features"
         for step in range(1, MMI_STEPS + 1):
-            model.gmms, objective = mmi_step(self.corpus, features, gmms_of(model), model.tree, loop)
+            model.gmms, objective = mmi_step(self.corpus, features, gmms_of(model), model.tree, denominator)
             log.info("mmi %d/%d: objective %.4f a frame", step, MMI_STEPS, objective)
         return model
 
-    def _tied(self, name: str, features: str, refine: Refine) -> tuple[TransitionModel, ContextTree, Mixtures]:
+    def _tied(self, name: str, features: str, refine: Refine) -> tuple[TransitionModel, ContextTree, DiagGmms]:
         """Grow a tree from the alignments, and then its mixtures by Viterbi training."""
         corpus, topology = self.corpus, self.inventory.topology
         events = Events.gather(corpus, features, len(self.inventory.phones.names))
@@ -158,7 +158,7 @@ class Trainer:
             )
             mixtures = refine(step, tree, mixtures)
             if step in REALIGN_STEPS:
-                self._align(features, estimate_transitions(corpus, topology, tree), tree, as_gmms(mixtures))
+                self._align(features, estimate_transitions(corpus, topology, tree), tree, mixtures)
             if (done := step / (STEPS - SETTLING_STEPS)) <= 1:
                 mixtures = grown(mixtures, frames, tree.n_pdfs * (1 - done) + self.n_gaussians * done)
         return estimate_transitions(corpus, topology, tree), tree, mixtures
@@ -169,29 +169,29 @@ class Trainer:
             raise FormatError(_NO_ALIGNMENT)
 
     def _model(
-        self, transitions: TransitionModel, tree: ContextTree, mixtures: Mixtures, pipeline: FeaturePipeline
+        self, transitions: TransitionModel, tree: ContextTree, mixtures: DiagGmms, pipeline: FeaturePipeline
     ) -> GmmModel:
-        return GmmModel(transitions, tree, self.inventory.phones.names, as_gmms(mixtures), pipeline, self.front_end)
+        return GmmModel(transitions, tree, self.inventory.phones.names, mixtures, pipeline, self.front_end)
 
 
-def _overall_statistics(shard: Shard) -> list[Floats]:
+def _overall_statistics(shard: TrainingShard) -> list[Floats]:
     x = shard.load("features").astype(np.float64)
     return [np.concatenate([[len(x)], x.sum(0), (x * x).sum(0)])]
 
 
-def _aligned(tree: ContextTree, scorer: SparseScorer, shard: Shard) -> Posteriors:
+def _aligned(tree: ContextTree, scorer: SparseScorer, shard: TrainingShard) -> Posteriors:
     return hard_posteriors(shard.load("runs"), tree)
 
 
 def _reestimate(
     name: str,
-    corpus: Corpus,
+    corpus: TrainingSet,
     features: str,
-    mixtures: Mixtures,
-    posteriors: Callable[[SparseScorer, Shard], Posteriors],
-) -> tuple[Mixtures, Floats]:
+    mixtures: DiagGmms,
+    posteriors: Callable[[SparseScorer, TrainingShard], Posteriors],
+) -> tuple[DiagGmms, Floats]:
     """Make one pass over the corpus. Return the new mixtures, and the frames that each had."""
-    scorer = SparseScorer(as_gmms(mixtures))
+    scorer = SparseScorer(mixtures)
     total, statistics = corpus.sum(lambda shard: scorer.statistics(shard.load(features), posteriors(scorer, shard)))
     if not (frames := statistics[:, 0].sum()):
         raise FormatError(_NO_ALIGNMENT)

@@ -14,7 +14,7 @@ from wfst_asr.train.alignment import frames_of
 from wfst_asr.train.gmms import moments, variance_floor
 from wfst_asr.train.graphs import Ints, pdfs_of
 from wfst_asr.train.phones import MOST_STATES, Inventory
-from wfst_asr.train.shards import Corpus, Shard
+from wfst_asr.train.shards import TrainingSet, TrainingShard
 
 LEAST_LEAF_FRAMES = 50
 
@@ -33,10 +33,10 @@ class Events:
     statistics: NDArray[np.float32]
 
     @classmethod
-    def gather(cls, corpus: Corpus, features: str, n_phones: int) -> "Events":
+    def gather(cls, corpus: TrainingSet, features: str, n_phones: int) -> "Events":
         shape = (n_phones, n_phones, n_phones, MOST_STATES)
 
-        def gather(shard: Shard) -> tuple[Ints, NDArray[np.floating]]:
+        def gather(shard: TrainingShard) -> tuple[Ints, NDArray[np.floating]]:
             runs, x = shard.load("runs"), shard.load(features)
             keys, event = np.unique(
                 np.ravel_multi_index((*runs["context"].T, runs["state"]), shape), return_inverse=True

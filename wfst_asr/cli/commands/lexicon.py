@@ -14,9 +14,9 @@ from wfst_asr.io.text import fields, read_lines
 from wfst_asr.io.transcripts import read_transcripts
 from wfst_asr.lexicon import LetterToSound, Pronunciation, read_lexicon
 from wfst_asr.lexicon.editing import add_words, merge
-from wfst_asr.lexicon.letter_to_sound import MAX_VARIANTS
+from wfst_asr.lexicon.g2p import MAX_VARIANTS
 from wfst_asr.lexicon.pronouncer import guess_each
-from wfst_asr.lexicon.writer import Layout, write_lexicon
+from wfst_asr.lexicon.writer import LineFormat, write_lexicon
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN
 
 log = logging.getLogger(__name__)
@@ -120,7 +120,7 @@ def _entries(words: tuple[str, ...], words_file: str | None, encoding: str) -> l
 
 def _show(entries: Iterable[Pronunciation]) -> None:
     entries = list(entries)
-    click.echo(Layout.fitting(entries).text(entries), nl=False)
+    click.echo(LineFormat.fitting(entries).text(entries), nl=False)
 
 
 def _count_words(path: str, ids: bool, encoding: str) -> Counter[str]:

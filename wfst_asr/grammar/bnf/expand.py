@@ -25,7 +25,7 @@ from wfst_asr.grammar.bnf.expansions import (
     Rule,
     Series,
     Tag,
-    Word,
+    Terminal,
     walk,
 )
 from wfst_asr.grammar.rules import Rules, Side
@@ -67,7 +67,7 @@ def _reach(roots: Iterable[Rule]) -> dict[Rule, list[Tag]]:
     pending = list(reached)
     for rule in pending:
         for part, depth in walk(rule.body):
-            if isinstance(part, Word):
+            if isinstance(part, Terminal):
                 continue
             if depth > MAX_NESTING:
                 raise rule.document.error(rule.offset, f"rule {rule.name} nests more than {MAX_NESTING} deep; split it")
@@ -86,13 +86,13 @@ def _reach(roots: Iterable[Rule]) -> dict[Rule, list[Tag]]:
 def _least_size(part: Expansion | None, document: Document, sizes: dict[Rule, int]) -> int:
     """Return a lower bound on the arcs, so that a rule that doubles and doubles is refused before it is built."""
     if isinstance(part, Series | Choice):
-        inner = [1 if isinstance(item, Word) else _least_size(item, document, sizes) for item in part.items]
+        inner = [1 if isinstance(item, Terminal) else _least_size(item, document, sizes) for item in part.items]
         return sum(inner) if isinstance(part, Series) else len(inner) + max(inner, default=0)
     if isinstance(part, Repeat):
         return (part.most or part.least or 1) * max(1, _least_size(part.item, document, sizes))
     if isinstance(part, Reference) and isinstance(rule := document.resolve(document, part), Rule):
         return sizes.get(rule, 0)
-    return _least_size(part.item, document, sizes) if isinstance(part, Tag) else int(isinstance(part, Word))
+    return _least_size(part.item, document, sizes) if isinstance(part, Tag) else int(isinstance(part, Terminal))
 
 
 def _check_size(rule: Rule, arcs: int) -> None:
@@ -157,7 +157,7 @@ class _Expander:
     def _build(self, part: Expansion, after: int, call: _Call) -> int:
         """Return a state from which `part` leads to `after`."""
         match part:
-            case Word(text):
+            case Terminal(text):
                 return self._emit(call.rule.document.synonyms.get(text, text), after, said=True)
             case Series(items):
                 for item in reversed(items):

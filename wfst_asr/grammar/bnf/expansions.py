@@ -11,7 +11,7 @@ from wfst_asr.grammar.source import Place, Source
 from wfst_asr.io.text import compose
 
 
-class Word(NamedTuple):
+class Terminal(NamedTuple):
     text: str
 
 
@@ -45,7 +45,7 @@ class Tag(NamedTuple):
     item: Expansion | None = None
 
 
-Expansion = Word | Series | Choice | Repeat | Reference | Tag
+Expansion = Terminal | Series | Choice | Repeat | Reference | Tag
 
 NULL, VOID = Series(()), Choice((), ())
 
@@ -87,7 +87,7 @@ class Document:
 
 
 def words(text: str) -> Series:
-    return Series(tuple(map(Word, compose(text).split())))
+    return Series(tuple(map(Terminal, compose(text).split())))
 
 
 def walk(expansion: Expansion) -> Iterator[tuple[Expansion, int]]:
@@ -120,7 +120,7 @@ class Builder:
         return Repeat(parts[0], 0, 1)
 
     def word(self, parts: list[Any]) -> Expansion:
-        return Word(compose(str(parts[0])))
+        return Terminal(compose(str(parts[0])))
 
     def null(self, parts: list[Any]) -> Expansion:
         return NULL

@@ -7,7 +7,7 @@ from typing import Any
 
 from wfst_asr.errors import FormatError
 from wfst_asr.grammar.bnf.expand import expand
-from wfst_asr.grammar.bnf.expansions import NULL, TERMINALS, Builder, Choice, Document, Expansion, Series, Tag, Word
+from wfst_asr.grammar.bnf.expansions import NULL, TERMINALS, Builder, Choice, Document, Expansion, Series, Tag, Terminal
 from wfst_asr.grammar.rules import Rules, choose_rules
 from wfst_asr.grammar.source import Source, Syntax
 from wfst_asr.io.text import compose
@@ -26,8 +26,8 @@ def _word(token: str) -> Expansion:
         text = token[: len(text) + 1]
     text = compose(re.sub(r"\\(.)", r"\1", text) if "\\" in text else text)
     if is_slot(text):
-        return Tag(text[1:], Word(text))
-    return Word(text) if text else NULL
+        return Tag(text[1:], Terminal(text))
+    return Terminal(text) if text else NULL
 
 
 class _Builder(Builder):

@@ -4,7 +4,7 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from wfst_asr.grammar.bnf.expand import expand
-from wfst_asr.grammar.bnf.expansions import NULL, VOID, Document, Expansion, Reference, Repeat, Rule, Word
+from wfst_asr.grammar.bnf.expansions import NULL, VOID, Document, Expansion, Reference, Repeat, Rule, Terminal
 from wfst_asr.grammar.bnf.srgs_abnf import parse_abnf
 from wfst_asr.grammar.bnf.srgs_form import Form
 from wfst_asr.grammar.bnf.srgs_xml import parse_xml
@@ -12,7 +12,7 @@ from wfst_asr.grammar.rules import Rules, choose_rules
 from wfst_asr.grammar.source import Source
 from wfst_asr.symbols import WILDCARD
 
-_SPECIAL: dict[str, Expansion] = {"NULL": NULL, "VOID": VOID, "GARBAGE": Repeat(Word(WILDCARD), 0, 1)}
+_SPECIAL: dict[str, Expansion] = {"NULL": NULL, "VOID": VOID, "GARBAGE": Repeat(Terminal(WILDCARD), 0, 1)}
 
 
 def read_srgs(path: Path, rule: str | None, encoding: str) -> Rules:

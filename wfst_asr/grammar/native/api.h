@@ -1,4 +1,4 @@
-/* The inner loops of interpreting and optimizing a grammar. Thread-safe: a call keeps nothing. */
+/* The inner loop of interpreting a grammar. Thread-safe: a call keeps nothing. */
 #pragma once
 #include <stdint.h>
 
@@ -21,9 +21,3 @@ typedef struct {
  * or at either end; of equally cheap paths, that with the fewest such spaces wins, and then the shortest output. */
 int32_t transduce(const Transducer *fst, const int32_t *input, int32_t length, int32_t *output, int32_t *positions,
                   int32_t capacity);
-
-/* Refines `classes`, one for each state of a deterministic automaton, until two states share a class only if the same
- * labels lead from both to the same classes. Classes and labels count from 0 with no gaps. Returns the number of
- * classes, or GRAMMAR_NO_MEMORY. */
-int32_t merge_states(int32_t n_states, int32_t *classes, int32_t n_classes, int32_t n_arcs, const int32_t *sources,
-                     const int32_t *targets, const int32_t *labels, int32_t n_labels);

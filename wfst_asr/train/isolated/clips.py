@@ -18,7 +18,7 @@ from wfst_asr.io.inputs import Utterance, read_inputs
 from wfst_asr.io.text import compose
 from wfst_asr.io.transcripts import read_transcripts
 from wfst_asr.io.utterance import Source
-from wfst_asr.train.sources import default_front_end, raw_features
+from wfst_asr.train.data_folder import default_front_end, raw_features
 
 _DELTAS = FeaturePipeline(norm_means=False, deltas=(2, 2))
 _QUIET = 45.0  # below the peak of the first cepstrum: about 40 dB
