@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from batch_support import Echo
 
-from wfst_asr import FormatError, batch
-from wfst_asr.batch import Corpus, Lines, cluster, workers
+from wfst_asr import FormatError
+from wfst_asr.batch import Inputs, Runner, cluster, workers
+from wfst_asr.io.outputs import Lines
 
 distributed = pytest.importorskip("distributed")
 
@@ -35,17 +36,17 @@ def test_a_cluster_gives_the_output_of_one_process(cli, graph, corpus, address, 
 def test_a_worker_with_another_graph_refuses(tmp_path, archive, address, monkeypatch):
     (tmp_path / "graph").write_text("theirs")
     task = Echo(tmp_path, files=(str(tmp_path / "graph"),))
-    monkeypatch.setattr(cluster, "_checksums", lambda task: dict.fromkeys(task.files, 1))
+    monkeypatch.setattr(cluster, "_checksums", lambda task: dict.fromkeys(task.files, "1"))
     with pytest.raises(FormatError, match="graph: a worker lacks this, or has another version"):
-        batch.run(task, task.start(), Corpus([str(archive({"a": "a"}))]), [Lines("-")], scheduler=address)
+        Runner(scheduler=address).run(task, Inputs([str(archive({"a": "a"}))]), [Lines("-")])
 
 
 def test_workers_load_once_and_one_may_be_killed_midway(tmp_path, archive, address, monkeypatch):
     monkeypatch.setattr(workers, "MAX_CHUNK", 5)
-    source = Corpus([str(archive({f"u{i}": np.full((1, 1), i + 1.0) for i in range(200)}))])
+    source = Inputs([str(archive({f"u{i}": np.full((1, 1), i + 1.0) for i in range(200)}))])
     task, out = Echo(tmp_path, delay=0.002), tmp_path / "out"
     (tmp_path / "kill-u100").touch()
-    batch.run(task, task.start(), source, [Lines(str(out))], scheduler=address)
+    Runner(scheduler=address).run(task, source, [Lines(str(out))])
     assert not (tmp_path / "kill-u100").exists()
     assert out.read_text() == "".join(f"u{i} {i + 1} None\n" for i in range(200))
     starts = task.take_notes("starts")

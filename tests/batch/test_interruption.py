@@ -96,7 +96,7 @@ def test_memory_does_not_grow_with_the_corpus(cli, graph, corpus, tmp_path, monk
             tracemalloc.stop()
 
     _, small, large = peak(50), peak(400), peak(4400)
-    assert large - small < 4000 * 25  # less than the output's lines would take
+    assert large - small < 4000 * 40  # a digest of each id, and less than the ids themselves would take
 
 
 def test_a_stream_gives_words_before_its_end_and_keeps_them_at_ctrl_c(launch, data, tmp_path):

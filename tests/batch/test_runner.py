@@ -1,5 +1,6 @@
 import logging
 import os
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import psutil
 import pytest
 from batch_support import Echo
 
-from wfst_asr import UnsupportedError, WfstAsrError, batch
-from wfst_asr.batch import Corpus, Files, Lines, Shard, processes, progress, workers
+from wfst_asr import UnsupportedError
+from wfst_asr.batch import Inputs, Runner, processes, reporter, workers
 from wfst_asr.io.archives import writing_archive
+from wfst_asr.io.outputs import Documents, Lines
 from wfst_asr.io.utterance import Utterance
 
 SIZE = 60
@@ -18,7 +20,7 @@ EXPECTED = "".join(f"u{i} {i + 1} None\n" for i in range(SIZE))
 
 @pytest.fixture
 def numbers(archive):
-    return lambda values: Corpus([str(archive({f"u{i}": np.full((1, 1), x, "f") for i, x in enumerate(values)}))])
+    return lambda values: Inputs([str(archive({f"u{i}": np.full((1, 1), x, "f") for i, x in enumerate(values)}))])
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def out(tmp_path):
 @pytest.fixture
 def run(out):
     def run(task, source, jobs=1, scheduler=None):
-        batch.run(task, task.start(), source, [Lines(str(out))], jobs, scheduler)
+        Runner(jobs, scheduler).run(task, source, [Lines(str(out))])
         return out.read_text()
 
     return run
@@ -86,7 +88,7 @@ def test_a_long_job_is_shared_out_and_keeps_its_order(task, source, run, monkeyp
 
 
 def test_workers_errors_and_warnings_arrive_and_lose_nothing(task, numbers, out, eager, caplog):
-    assert batch.run(task, task.start(), numbers([1, -1, 0, 2, -1]), [Lines(str(out))], 2) == 2
+    assert Runner(2).run(task, numbers([1, -1, 0, 2, -1]), [Lines(str(out))]) == 2
     assert out.read_text() == "u0 1 None\nu2 0 None\nu3 2 None\n"
     assert [line.rpartition("in.ark:")[2] for line in caplog.messages] == [
         "u1: it is negative",
@@ -118,7 +120,7 @@ def test_an_interrupted_run_keeps_the_old_output_and_resumes(task, source, run, 
 def test_a_resumed_run_still_reports_the_earlier_failures(task, numbers, interrupt, out, caplog):
     interrupt(task, source := numbers([-1] + [1] * SIZE))
     caplog.clear()
-    assert batch.run(task, task.start(), source, [Lines(str(out))], 1) == 1
+    assert Runner(1).run(task, source, [Lines(str(out))]) == 1
     assert "u0: it is negative" in caplog.text
 
 
@@ -155,7 +157,7 @@ def test_results_of_changed_data_are_not_reused(task, run, interrupt, tmp_path, 
         with writing_archive(f"ark,scp:{path}.ark,{path}" if name == "in.scp" else path) as write:
             for i in range(SIZE):
                 write(f"u{i}", np.full((1, 1), value, "f"))
-        return Corpus([str(path)])
+        return Inputs([str(path)])
 
     interrupt(task, fill(1))
     assert run(task, fill(2)) == "".join(f"u{i} 2 None\n" for i in range(SIZE))
@@ -163,7 +165,7 @@ def test_results_of_changed_data_are_not_reused(task, run, interrupt, tmp_path, 
 
 def test_a_shorter_input_drops_the_results_beyond_it(task, source, run, interrupt):
     interrupt(task, source)
-    assert run(task, replace(source, shard=Shard(1, SIZE))) == "u0 1 None\n"
+    assert run(task, replace(source, shard=(1, SIZE))) == "u0 1 None\n"
 
 
 def with_speakers(source, tmp_path, names):
@@ -196,27 +198,31 @@ def test_a_speaker_is_released_before_the_input_ends(source, tmp_path):
 def test_shards_add_up_to_the_whole_and_split_no_speaker(task, source, run, tmp_path, by_speaker):
     task.by_speaker = by_speaker
     source = with_speakers(source, tmp_path, [i % 5 for i in range(SIZE)]) if by_speaker else source
-    parts = [run(task, replace(source, shard=Shard(k, 3))).splitlines() for k in (1, 2, 3)]
+    parts = [run(task, replace(source, shard=(k, 3))).splitlines() for k in (1, 2, 3)]
     assert sorted(line for part in parts for line in part) == sorted(run(task, source).splitlines())
     assert list(map(len, parts)) == ([24, 24, 12] if by_speaker else [20, 20, 20])
-    assert [replace(source, shard=Shard(k, 3)).count() for k in (1, 2, 3)] == list(map(len, parts))
+    assert [replace(source, shard=(k, 3)).count() for k in (1, 2, 3)] == list(map(len, parts))
 
 
 def test_a_shard_has_whole_recordings():
-    pairs = [(Utterance(f"u{i}", "", list, f"s{i // 3}", segment=(f"r{i % 2}", i)), None) for i in range(6)]
-    assert [utterance.id for utterance, _ in Shard(2, 2).select(pairs)] == ["u1", "u3", "u5"]
+    utterances = (Utterance(f"u{i}", "", list, f"s{i // 3}", segment=(f"r{i % 2}", i)) for i in range(6))
+    assert [utterance.id for utterance, _ in Inputs([], shard=(2, 2)).select(utterances, False)] == ["u1", "u3", "u5"]
 
 
-def test_a_file_named_after_an_id_stays_in_its_folder(tmp_path):
-    with Files(str(tmp_path / "out")).open() as write:
-        write(Files.entry("../a.txt", "1") + Files.entry("..%2Fa.txt", "2"))
-        with pytest.raises(WfstAsrError, match="two utterances"):
-            write(Files.entry("../a.txt", "3"))
-    assert sorted(path.read_text() for path in (tmp_path / "out").iterdir()) == ["1", "2"]
+def test_a_file_named_after_any_id_is_in_its_folder(tmp_path):
+    with Documents(str(tmp_path), "txt").open() as write:
+        write([("../a", "1"), ("..%2Fa", "2"), ("é" * 300 + "a", "3"), ("é" * 300 + "b", "4")])
+    assert sorted(path.read_text() for path in tmp_path.glob("*.txt")) == ["1", "2", "3", "4"]
+
+
+def test_warnings_are_shown_as_before_after_a_run(task, source, run):
+    before = warnings.showwarning, list(warnings.filters)
+    run(task, source)
+    assert (warnings.showwarning, warnings.filters) == before
 
 
 def test_progress_says_how_much_is_left(task, source, run, monkeypatch, caplog):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(reporter, "QUIET_SECONDS", 0)
     with caplog.at_level(logging.INFO, "wfst_asr"):
         run(replace(task, delay=0.002), source)
     assert f"of {SIZE} utterances" in caplog.messages[0] and caplog.messages[-1].startswith(f"Finished {SIZE} ")

@@ -42,7 +42,7 @@ def test_words_are_learned_from_folders_names_or_a_text_file(cli, tmp_path, patt
     for name, samples in {"a": sweep("down", rng), "b": np.pad(sweep("up", rng), 8000), "c": np.zeros(0)}.items():
         soundfile.write(tmp_path / f"{name}.wav", samples, 8000)
     result = cli("isolated", "recognise", model, *(tmp_path / f"{name}.wav" for name in "acb"))
-    assert (result.stdout, result.stderr, result.exit_code) == ("a down\nb up\n", "Error: c: it is empty\n", 1)
+    assert (result.stdout, result.exit_code) == ("a down\nb up\n", 1) and "c.wav: it is empty" in result.stderr
     assert WordRecogniser.load(model).recognise(Audio.of(sweep("up", rng)[:300], 8000)) in ("up", "down")
 
 

@@ -1,5 +1,6 @@
 """A pool that is a Dask cluster. Its workers see the same files, at the same paths, as the command does."""
 
+import hashlib
 import logging
 import os
 import pickle
@@ -11,7 +12,7 @@ from typing import Any
 
 import xxhash
 
-from wfst_asr.batch.work import Step, Task, Work, gathering_warnings, timed
+from wfst_asr.batch.work import ChunkFunction, Task, Work, gathering_warnings, timed
 from wfst_asr.errors import FormatError, UnsupportedError, require
 
 CONNECT_SECONDS = 10
@@ -38,11 +39,11 @@ class Cluster:
     def size(self) -> int:
         return self._size
 
-    def submit(self, step: Step, chunk: bytes) -> Callable[[], tuple[Any, float]]:
+    def submit(self, function: ChunkFunction, chunk: bytes) -> Callable[[], tuple[Any, float]]:
         if self._n_submitted % (4 * self._size) == 0:  # workers come and go
             self._size = max(1, sum(self._reaching(self._client.nthreads).values()))
         self._n_submitted += 1
-        future = self._reaching(lambda: self._client.submit(_serve, self._task, step, chunk, pure=False))
+        future = self._reaching(lambda: self._client.submit(_serve, self._task, function, chunk, pure=False))
         return lambda: self._reaching(future.result)
 
     def close(self) -> None:
@@ -61,10 +62,10 @@ class Cluster:
             ) from error
 
 
-def _serve(task: bytes, step: Step, chunk: bytes) -> tuple[Any, float]:
+def _serve(task: bytes, function: ChunkFunction, chunk: bytes) -> tuple[Any, float]:
     with _loading:
         work = _started(task)
-    return timed(step, work, pickle.loads(chunk))
+    return timed(function, work, pickle.loads(chunk))
 
 
 @lru_cache(maxsize=4)  # runs may share a cluster
@@ -77,13 +78,10 @@ def _started(packed: bytes) -> Work:
         return task.start()
 
 
-def _checksums(task: Task) -> dict[str, int]:
-    """Return a checksum of each file of the task, and 0 for each folder."""
-    sums = {path: 0 for path in task.files if os.path.isdir(path)}
+def _checksums(task: Task) -> dict[str, str]:
+    """Return a checksum of each file of the task, and nothing for each folder."""
+    sums = {path: "" for path in task.files if os.path.isdir(path)}
     for path in filter(os.path.isfile, task.files):
         with open(path, "rb") as stream:
-            checksum = xxhash.xxh3_64()
-            while block := stream.read(1 << 20):
-                checksum.update(block)
-        sums[path] = checksum.intdigest()
+            sums[path] = hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
     return sums

@@ -9,42 +9,46 @@ import json
 import logging
 import os
 import pickle
-import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from wfst_asr.batch.corpus import Shard
-from wfst_asr.batch.outputs import Output, is_folder
 from wfst_asr.batch.work import Done, Item, Task
 from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.io.files import blaming_writes
 from wfst_asr.io.utterance import stamps
 
-VERSION = 1
+VERSION = 2
 
+_CODE = (".py", ".so", ".pyd")
 _FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, output: Output, task: Task, shard: Shard) -> None:
-        target = Path(output.path).resolve()
-        self._header = f"wfst-asr journal {VERSION} {_run_fingerprint(task, target)}\n".encode()
+    def __init__(self, output: str, task: Task, shard: tuple[int, int]) -> None:
+        import filelock  # which takes 12 ms, and a run to standard output has no need of
+
+        target = Path(output).resolve()
+        self._output, self._header = output, f"wfst-asr journal {VERSION} {_run_fingerprint(task, target)}\n".encode()
+        if target.is_dir():  # which shards may share
+            target /= "shard-{}-of-{}".format(*shard)
+        self._path = target.with_name(f".{target.name}.resume")
+        self._lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
         try:
-            if is_folder(output):  # which shards may share
-                target.mkdir(exist_ok=True)
-                target /= f"shard-{shard.number}-of-{shard.of}"
-            self._path = target.with_name(f".{target.name}.resume")
+            self._lock.acquire()
             self._file = os.fdopen(os.open(self._path, _FLAGS, 0o600), "a+b")
+        except filelock.Timeout as error:
+            raise UnsupportedError(
+                f"{output}: another run is writing this; give each run or shard its own output"
+            ) from error
         except OSError as error:
-            raise FormatError(f"{output.path}: cannot write here ({error.strerror}); choose another path") from error
-        if not _lock(self._file):
-            self._file.close()
-            raise UnsupportedError(f"{output.path}: another run is writing this; give each run or shard its own output")
+            raise FormatError(f"{output}: cannot write here ({error.strerror}); choose another path") from error
         self.n_resumed = 0
 
     def resume(self, items: Iterator[Item]) -> Iterator[Item]:
@@ -55,7 +59,7 @@ class Journal:
             if header:
                 log.info("Starting afresh: the interrupted run had another graph, model, options or release")
             self._file.truncate(0)
-            self._file.write(self._header)
+            self._append(self._header)
             return items
         end = self._file.tell()
         for recorded, done in self._records():
@@ -72,20 +76,27 @@ class Journal:
 
     def add(self, input_fingerprint: str, done: Done) -> None:
         record = json.dumps([input_fingerprint, *done]).encode()
-        self._file.write(b"%s %s\n" % (xxhash.xxh3_64_hexdigest(record).encode(), record))
-        self._file.flush()
+        self._append(b"%s %s\n" % (xxhash.xxh3_64_hexdigest(record).encode(), record))
 
     def results(self) -> Iterator[Done]:
         self._file.seek(len(self._header))
         return (done for _, done in self._records())
 
     def close(self, finished: bool) -> None:
-        useless = finished or self._file.seek(0, os.SEEK_END) <= len(self._header)
-        self._file.close()
-        if useless:
+        with suppress(OSError):  # what could not be written has been reported
+            self._file.close()
+        if finished or self._path.stat().st_size <= len(self._header):
             self._path.unlink(missing_ok=True)
         else:
             log.info("The results so far are kept; run the same command to resume")
+        with suppress(OSError):  # Windows cannot delete a file that is open, and there filelock does it
+            os.unlink(self._lock.lock_file)
+        self._lock.release()
+
+    def _append(self, line: bytes) -> None:
+        with blaming_writes(self._output):
+            self._file.write(line)
+            self._file.flush()
 
     def _records(self) -> Iterator[tuple[str, Done]]:
         """Yield the records up to the first that was cut short or damaged."""
@@ -105,9 +116,10 @@ def fingerprint(chunk: list[Item]) -> str:
 def _run_fingerprint(task: Task, output: Path) -> str:
     folders = [Path(path) for path in task.files if os.path.isdir(path)]
     in_folders = [path for folder in folders for part in ("[!.]*", "conf/*") for path in folder.glob(part)]
-    code = [path for part in ("*.py", "_native.*") for path in Path(__file__).parents[1].rglob(part)]
-    paths = {*map(Path, task.files), *in_folders, *code} - {output}
-    return _digest(task, stamps(sorted(str(path) for path in paths if path.is_file())))
+    package = os.walk(Path(__file__).parents[1])
+    code = [os.path.join(folder, name) for folder, _, names in package for name in names if name.endswith(_CODE)]
+    files = [str(path) for path in {*map(Path, task.files), *in_folders} - {output} if path.is_file()]
+    return _digest(task, stamps(sorted(files + code)))
 
 
 def _digest(*values: Any) -> str:
@@ -116,22 +128,3 @@ def _digest(*values: Any) -> str:
     pickler.fast = True  # or equal values would differ by which of their parts are the same object
     pickler.dump(values)
     return xxhash.xxh3_128_hexdigest(buffer.getbuffer())
-
-
-def _lock(file: Any) -> bool:
-    """Return false if another process holds the file. The lock ends with this one, however that ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(0)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    except OSError:  # some network file systems have no locks
-        pass
-    return True

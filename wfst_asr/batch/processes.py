@@ -1,7 +1,8 @@
 """A pool of processes on this machine.
 
-The standard library's cannot stop a running task, hangs if a worker dies while it answers, and leaves its workers
-behind when it is killed. Here each worker has a pipe of its own, and a thread that waits on it.
+The standard library's pool and loky's hang for good if a worker is killed while it answers, as one that is short of
+memory may be. Pebble's polls, which adds 0.13 s to each run and to each Ctrl-C. Here each worker has a pipe of its own,
+and a thread that waits on it.
 """
 
 import logging
@@ -18,7 +19,9 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from wfst_asr.batch.work import Step, Task, Work, gathering_warnings, is_neural, timed
+from threadpoolctl import threadpool_limits
+
+from wfst_asr.batch.work import ChunkFunction, Task, Work, gathering_warnings, is_neural, timed
 from wfst_asr.errors import UnsupportedError, WfstAsrError
 
 # A forked worker starts in a millisecond with all that its parent has loaded. Only on Linux is that safe.
@@ -43,8 +46,8 @@ class Processes:
             self._idle.put(ours)
         self._threads = ThreadPoolExecutor(size)
 
-    def submit(self, step: Step, chunk: bytes) -> Callable[[], tuple[Any, float]]:
-        future = self._threads.submit(self._ask, step, chunk)
+    def submit(self, function: ChunkFunction, chunk: bytes) -> Callable[[], tuple[Any, float]]:
+        future = self._threads.submit(self._ask, function, chunk)
 
         def wait() -> tuple[Any, float]:
             while True:
@@ -63,10 +66,10 @@ class Processes:
         for process in self._processes:
             process.join()
 
-    def _ask(self, step: Step, chunk: bytes) -> tuple[Any, float]:
+    def _ask(self, function: ChunkFunction, chunk: bytes) -> tuple[Any, float]:
         pipe = self._idle.get()
         try:
-            pipe.send((step, chunk))
+            pipe.send((function, chunk))
             answer = pipe.recv()
         except (EOFError, OSError) as error:
             raise UnsupportedError(
@@ -80,8 +83,6 @@ class Processes:
 
 
 def _serve(pipe: Connection, task: Task, work: Work | None) -> None:
-    from threadpoolctl import threadpool_limits
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
     logging.disable(logging.INFO)
@@ -89,13 +90,13 @@ def _serve(pipe: Connection, task: Task, work: Work | None) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # for libraries that are yet to load
     try:
         while True:
-            step, chunk = pipe.recv()
+            function, chunk = pipe.recv()
             answer: Any
             try:
                 if work is None:
                     with gathering_warnings():  # the parent has shown them
                         work = task.start()
-                answer = timed(step, work, pickle.loads(chunk))
+                answer = timed(function, work, pickle.loads(chunk))
             except WfstAsrError as error:
                 answer = error
             except Exception:

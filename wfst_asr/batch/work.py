@@ -4,11 +4,12 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from wfst_asr.errors import InputWarning, UnsupportedError, WfstAsrError
+from wfst_asr.io.guard import OverwriteError
 from wfst_asr.io.utterance import Utterance
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ class Work(Protocol):
     @property
     def model(self) -> "AcousticModel | None": ...
 
-    def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> Sequence[str]:
-        """Return a text for each output."""
+    def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> Sequence[Any]:
+        """Return a value for each output: one that JSON can hold, if the output is resumable."""
 
 
 class Task(Protocol):
@@ -33,7 +34,7 @@ class Task(Protocol):
 
     @property
     def files(self) -> Sequence[str]:
-        """The absolute paths of the files and folders that `start` reads."""
+        """The absolute paths of the files and folders that `start` reads, and the names of its hub models."""
 
     def start(self) -> Work: ...
 
@@ -41,15 +42,16 @@ class Task(Protocol):
 class Done(NamedTuple):
     """What came of some consecutive utterances."""
 
-    texts: list[str]  # one for each output; none if every utterance failed
+    values: list[Sequence[Any]]  # for each output, those of the utterances that did not fail
     n_utterances: int
     errors: list[str]  # one for each that failed
     warnings: list[str]
 
 
-Step = Callable[[Work, list[Any]], Any]
+ChunkFunction = Callable[[Work, list[Any]], Any]
 
-_thread = threading.local()
+_gathered: dict[int, list[str]] = {}  # by thread
+_gathering, _restoring = threading.Lock(), ExitStack()
 
 
 def is_neural(work: Work) -> bool:
@@ -64,12 +66,13 @@ def work_through(work: Work, items: list[Item]) -> Done:
             try:
                 rows.append(work(utterance, speaker))
             except WfstAsrError as error:
-                if isinstance(error, UnsupportedError) and is_neural(work):
-                    raise  # the network is loaded at its first use, and would fail for every utterance
+                # A network is loaded at its first use, and would fail for every utterance.
+                if isinstance(error, OverwriteError) or (isinstance(error, UnsupportedError) and is_neural(work)):
+                    raise
                 errors.append(utterance.explain(error))
             except MemoryError:
                 errors.append(f"{utterance.place}: there is not enough memory for it; split it, or narrow the beam")
-    return Done(["".join(texts) for texts in zip(*rows, strict=True)], len(items), errors, warned)
+    return Done(list(zip(*rows, strict=True)), len(items), errors, warned)
 
 
 def measure_speakers(work: Work, groups: list[list[Utterance]]) -> list["Speaker | None"]:
@@ -80,32 +83,30 @@ def measure_speakers(work: Work, groups: list[list[Utterance]]) -> list["Speaker
         return [work.model.speaker(readable(group)) for group in groups]
 
 
-def timed(step: Step, work: Work, items: list[Any]) -> tuple[Any, float]:
+def timed(function: ChunkFunction, work: Work, items: list[Any]) -> tuple[Any, float]:
     began = time.perf_counter()
-    return step(work, items), time.perf_counter() - began
+    return function(work, items), time.perf_counter() - began
 
 
 @contextmanager
 def gathering_warnings() -> Iterator[list[str]]:
-    """Collect this thread's warnings about input. `warnings.catch_warnings` would take those of other threads too."""
-    if not isinstance(warnings.showwarning, _Gatherer):
-        warnings.showwarning = _Gatherer(warnings.showwarning)
-        warnings.simplefilter("always", InputWarning)
-    warned: list[str] = []
-    _thread.warned = warned
+    """Collect this thread's warnings about input. A Dask worker's threads must share one `catch_warnings`."""
+    with _gathering:
+        if not _gathered:
+            _restoring.enter_context(warnings.catch_warnings(action="always", category=InputWarning))
+            warnings.showwarning = partial(_gather, warnings.showwarning)
+        warned = _gathered[threading.get_ident()] = []
     try:
         yield warned
     finally:
-        _thread.warned = None
+        with _gathering:
+            del _gathered[threading.get_ident()]
+            if not _gathered:
+                _restoring.close()
 
 
-@dataclass
-class _Gatherer:
-    show: Callable[..., None]
-
-    def __call__(self, *details: Any, **more: Any) -> None:
-        message, category = details[:2]
-        if category is InputWarning and getattr(_thread, "warned", None) is not None:
-            _thread.warned.append(str(message))
-        else:
-            self.show(*details, **more)
+def _gather(show: Callable[..., None], message: Warning | str, category: type[Warning], *details: Any) -> None:
+    if category is InputWarning and (warned := _gathered.get(threading.get_ident())) is not None:
+        warned.append(str(message))
+    else:
+        show(message, category, *details)

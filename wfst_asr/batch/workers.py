@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from wfst_asr.batch.work import Step, Task, Work, is_neural, timed
+from wfst_asr.batch.work import ChunkFunction, Task, Work, is_neural, timed
 from wfst_asr.cores import usable_cores
 
 CHUNK_SECONDS = 0.05  # of work: long enough to pay for its journey, short enough to share out evenly
@@ -19,8 +19,8 @@ class Pool(Protocol):
     @property
     def size(self) -> int: ...
 
-    def submit(self, step: Step, chunk: bytes) -> Callable[[], tuple[Any, float]]:
-        """Begin `timed(step, ...)` on a pickled chunk, and return the function that waits for it."""
+    def submit(self, function: ChunkFunction, chunk: bytes) -> Callable[[], tuple[Any, float]]:
+        """Begin `timed(function, ...)` on a pickled chunk, and return the function that waits for it."""
 
     def close(self) -> None:
         """Stop at once, whatever is under way."""
@@ -30,7 +30,7 @@ class Workers:
     """This process at first, and a pool once the job has shown that it needs one."""
 
     def __init__(self, task: Task, work: Work, jobs: int | None, scheduler: str | None) -> None:
-        self._task, self._work, self._jobs = task, work, jobs or _default_jobs(work)
+        self._task, self._work, self._jobs = task, work, jobs or (1 if is_neural(work) else usable_cores())
         self._pool: Pool | None = None
         # With a model, one utterance may take minutes, so this process does not try one first.
         self._patience = 0.0 if work.model else PATIENCE
@@ -53,12 +53,12 @@ class Workers:
 
     def map(
         self,
-        step: Step,
+        function: ChunkFunction,
         items: Iterable[Any],
         label: Callable[[list[Any]], Any] = len,
         stalled: Callable[[], bool] | None = None,
     ) -> Iterator[tuple[Any, Any]]:
-        """Yield, for each chunk of `items`, its `label` and what `step` makes of it. Few are held at once.
+        """Yield, for each chunk of `items`, its `label` and what `function` makes of it. Few are held at once.
 
         While the input is `stalled`, all that has come is answered, as its sender may be waiting for that.
         """
@@ -77,7 +77,7 @@ class Workers:
 
                 self._pool = Processes(self._task, self._work, self._jobs)
             if chunk and self._pool:
-                pending.append((label(chunk), len(chunk), self._pool.submit(step, pickle.dumps(chunk))))
+                pending.append((label(chunk), len(chunk), self._pool.submit(function, pickle.dumps(chunk))))
                 if len(pending) < 4 * self._pool.size:
                     continue
             if pending:
@@ -85,13 +85,9 @@ class Workers:
                 result, seconds = wait()
             elif chunk:
                 name, length = label(chunk), len(chunk)
-                result, seconds = timed(step, self._work, chunk)
+                result, seconds = timed(function, self._work, chunk)
                 self._patience -= seconds
             else:
                 return
             size = max(1, min(int(self._chunk_seconds * length / (seconds + 1e-9)), 4 * length, MAX_CHUNK))
             yield name, result
-
-
-def _default_jobs(work: Work) -> int:
-    return 1 if is_neural(work) else usable_cores()

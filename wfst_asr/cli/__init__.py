@@ -1,8 +1,10 @@
 """The `wfst-asr` command: finds the subcommands, and turns errors and warnings into single lines."""
 
+import errno
 import importlib
 import logging
 import pkgutil
+import sys
 import warnings
 from typing import Any
 
@@ -10,6 +12,9 @@ import click
 
 from wfst_asr.cli import commands
 from wfst_asr.errors import InputWarning, WfstAsrError
+from wfst_asr.io.guard import guarding
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Commands(click.Group):
@@ -27,7 +32,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings(action="always", category=InputWarning):
+        with warnings.catch_warnings(action="always", category=InputWarning), guarding():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:
                 return super().invoke(ctx)
@@ -36,13 +41,14 @@ class _Commands(click.Group):
             except BrokenPipeError:
                 raise
             except OSError as error:
-                cause = f"{error.filename}: {error.strerror}; check the path" if error.filename else str(error)
+                fix = "make room, or write elsewhere" if error.errno in _NO_ROOM else "check the path"
+                cause = f"{error.filename}: {error.strerror}; {fix}" if error.filename else str(error)
                 raise click.ClickException(cause) from error
 
 
-class _Progress(logging.Handler):
+class _Echo(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        print(record.getMessage(), file=sys.stderr, flush=True)  # which a progress bar takes over, to stay below
 
 
 @click.group("wfst-asr", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,5 +57,5 @@ class _Progress(logging.Handler):
 def main(quiet: bool) -> None:
     """Compile speech-decoding graphs, and search them."""
     log = logging.getLogger("wfst_asr")
-    log.handlers = [_Progress()]
+    log.handlers = [_Echo()]
     log.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -1,56 +1,64 @@
-"""What the subcommands that work through a corpus share."""
+"""The options of the subcommands that read utterances."""
 
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import overload
 
 import click
 
-from wfst_asr.cli import inputs
-
-if TYPE_CHECKING:
-    from wfst_asr.batch import Corpus, Output, Task, Work
-    from wfst_asr.io.utterance import Utterance
+from wfst_asr.batch import Inputs, Runner
+from wfst_asr.cli.options import bundle, encoding
 
 
-def _shard(ctx: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", "1/1" if text is None else text)
+def _shard(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise click.BadParameter(f"{text!r} is not a shard; write K/N, with K from 1 to N")
     return int(match[1]), int(match[2])
 
 
-_PARAMETERS = (
-    inputs.options,
-    click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: all cores]"),
-    click.option("--shard", metavar="K/N", callback=_shard, help="Take only the Kth of N parts, counted from 1."),
-    click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler."),
+_READING = {
+    "names": click.argument("names", metavar="INPUT...", nargs=-1, required=True),
+    "utt2spk": click.option(
+        "--utt2spk", metavar="FILE", help="`UTTERANCE SPEAKER` lines: normalise features per speaker."
+    ),
+    "sample_rate": click.option(
+        "--sample-rate", type=int, metavar="HZ", help="Read -, .raw and .pcm as 16-bit mono at this rate."
+    ),
+    "allow_commands": click.option(
+        "--allow-commands", is_flag=True, help="Run the `COMMAND |` entries of scp files and specifiers."
+    ),
+    "encoding": encoding,
+}
+
+inputs = bundle("inputs", Inputs, **_READING)
+sharded_inputs = bundle(
+    "inputs",
+    Inputs,
+    **_READING,
+    shard=click.option(
+        "--shard", metavar="K/N", default="1/1", callback=_shard, help="Take only the Kth of N parts, counted from 1."
+    ),
+)
+runner = bundle(
+    "runner",
+    Runner,
+    jobs=click.option(
+        "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: all cores]"
+    ),
+    scheduler=click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler."),
 )
 
 
-def options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for parameter in reversed(_PARAMETERS):
-        command = parameter(command)
-    return command
-
-
-def named_by(given: dict[str, Any], work: "Work") -> "Corpus":
-    from wfst_asr.batch import Corpus, Shard
-
-    reading = {name: given[name] for name in ("inputs", "utt2spk", "sample_rate", "allow_commands", "encoding")}
-    return Corpus(**reading, prefer_audio=bool(work.model and work.model.needs_audio), shard=Shard(*given["shard"]))
-
-
-def run(
-    task: "Task",
-    outputs: Sequence["Output"],
-    given: dict[str, Any],
-    work: "Work | None" = None,
-    utterances: "Iterator[Utterance] | None" = None,
-) -> None:
-    """Run `task` as the `given` options say. Pass `work` or `utterances` if they have been started already."""
-    from wfst_asr import batch
-
-    work = work or task.start()
-    if batch.run(task, work, named_by(given, work), outputs, given["jobs"], given["scheduler"], utterances):
+def exit_if_any(n_failed: int) -> None:
+    if n_failed:
         raise click.exceptions.Exit(1)
+
+
+@overload
+def absolute(name: str) -> str: ...
+@overload
+def absolute(name: None) -> None: ...
+def absolute(name: str | None) -> str | None:
+    """Return a path as a worker elsewhere needs it. What does not exist is a hub name, or will be refused as typed."""
+    return os.path.abspath(name) if name and os.path.exists(name) else name

@@ -1,25 +1,51 @@
 """The options of the subcommands that search a graph."""
 
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
+from wfst_asr.cli.options import bundle, present, read_named_lists
 from wfst_asr.graph.options import Options
+from wfst_asr.io.lists import read_bias, read_words
 
 
-def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add an option for each field of `Options`. One that is not given is None, so that the graph's default holds."""
-    for option in reversed(fields(Options)):
-        kind: dict[str, Any] = {"is_flag": True} if option.type is bool else {"type": option.type}
-        flag = f"--{option.name.replace('_', '-')}"
-        command = click.option(flag, default=None, help=option.metadata["help"], **kind)(command)
-    return command
+class ListFiles(NamedTuple):
+    bias: str | None
+    words: str | None
+    slot: tuple[str, ...]
+
+    def read(self, encoding: str) -> dict[str, Any]:
+        """Return the keyword arguments `bias`, `words` and `slots`, each None if it was not given."""
+        return {
+            "slots": read_named_lists(self.slot, "--slot", encoding) or None,
+            "bias": read_bias(self.bias, encoding) if self.bias else None,
+            "words": read_words(self.words, encoding) if self.words else None,
+        }
 
 
-model = click.option(
-    "--model", metavar="DIR_OR_NAME", help="A GMM folder, or a Hugging Face CTC, Whisper or transducer model."
+lists = bundle(
+    "lists",
+    ListFiles,
+    bias=click.option("--bias", metavar="FILE", help="Phrases to favour, one a line; or a list for each utterance."),
+    words=click.option("--words", metavar="FILE", help="New words: one a line, and after a tab how it sounds."),
+    slot=click.option(
+        "--slot", multiple=True, metavar="NAME=FILE", help="The entries of the slot $NAME; may be repeated."
+    ),
 )
-frame_shift = click.option("--frame-shift", type=float, metavar="S", help="Seconds between frames, for times.")
-graph_output = click.option("-o", "--output", required=True, metavar="GRAPH", help="The graph file to write.")
+
+# An option for each field of `Options`. Only those that are given are passed on, so that the graph's defaults hold.
+search = bundle(
+    "search",
+    present,
+    **{
+        option.name: click.option(
+            f"--{option.name.replace('_', '-')}",
+            type=option.type,
+            is_flag=option.type is bool,
+            default=None,
+            help=option.metadata["help"],
+        )
+        for option in fields(Options)
+    },
+)

@@ -1,16 +1,36 @@
-"""Options that several subcommands share."""
+"""Options that several subcommands share, and the means to hand a command a group of them as one object."""
 
-import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
 import click
 
-from wfst_asr.errors import FormatError
+from wfst_asr.io.lists import Entry, read_list
+from wfst_asr.symbols import SLOT_PREFIX
 
-_LEAD = re.compile(r"^((ark|scp)[a-z,]*:|[^=]*=)")  # before the path in a Kaldi specifier, or in NAME=FILE
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def bundle(name: str, make: Callable[..., object], /, **parameters: Decorator) -> Decorator:
+    """Add click's `parameters` to a command, which gets `make(**their_values)` as its one argument `name`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def bundling(**values: Any) -> Any:
+            made = make(**{key: values.pop(key) for key in parameters})
+            return command(**values, **{name: made})
+
+        for parameter in reversed(parameters.values()):
+            parameter(bundling)
+        return bundling
+
+    return decorate
+
+
+def present(**options: Any) -> dict[str, Any]:
+    """Return, as keyword arguments, the options that were given."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _known_encoding(ctx: click.Context, parameter: click.Parameter, name: str) -> str:
@@ -21,31 +41,21 @@ def _known_encoding(ctx: click.Context, parameter: click.Parameter, name: str) -
     return name
 
 
+def read_named_lists(pairs: Iterable[str], option: str, encoding: str) -> dict[str, list[Entry]]:
+    """Read the lists of an `option` that is given as NAME=FILE. The names lose their `$`."""
+    lists: dict[str, list[Entry]] = {}
+    for pair in pairs:
+        name, _, path = pair.removeprefix(SLOT_PREFIX).partition("=")
+        if not (name and path):
+            raise click.UsageError(f"{option} {pair} is not NAME=FILE; write, say, {option} contact=names.txt")
+        lists.setdefault(name, []).extend(read_list(path, encoding))
+    return lists
+
+
 encoding = click.option(
     "--encoding", default="utf-8", show_default=True, callback=_known_encoding, help="Encoding of the text files."
 )
-
-
-def sparing_inputs(*replaceable: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make a command refuse an `output` that is the file of another parameter, unless that one is `replaceable`."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(command)
-        def guarded(**given: Any) -> Any:
-            outputs = _files(given["output"])
-            for parameter in click.get_current_context().command.params:
-                if parameter.name in ("output", *replaceable) or isinstance(parameter.type, click.Choice):
-                    continue
-                if outputs and outputs & _files(given[str(parameter.name)]):
-                    raise FormatError(f"{given['output']}: this is an input; give the output a path of its own")
-            return command(**given)
-
-        return guarded
-
-    return decorate
-
-
-def _files(value: Any) -> set[str]:
-    values = value if isinstance(value, tuple) else [value]
-    names = [os.fspath(each) for each in values if isinstance(each, str | os.PathLike)]
-    return {os.path.realpath(path) for name in names for path in (name, _LEAD.sub("", name)) if os.path.isfile(path)}
+model = click.option(
+    "--model", metavar="DIR_OR_NAME", help="A GMM folder, or a Hugging Face CTC, Whisper or transducer model."
+)
+frame_shift = click.option("--frame-shift", type=float, metavar="S", help="Seconds between frames, for times.")

@@ -2,12 +2,14 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +17,23 @@ from wfst_asr.errors import FormatError
 
 StrPath = str | os.PathLike[str]
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+
+
+def compression_of(path: StrPath) -> str:
+    """Return the suffix, such as `.gz`, that says how a file is compressed, or nothing."""
+    suffix = os.path.splitext(path)[1].lower()
+    return suffix if suffix in _CODECS else ""
+
+
+def suffix_of(path: StrPath) -> str:
+    """Return, in lower case, the suffix that says what a file holds: `.ark` for `x.ark.gz`."""
+    return os.path.splitext(os.fspath(path).lower().removesuffix(compression_of(path)))[1]
+
+
+def command_words(command: str) -> list[str]:
+    """Return the words of a shell command, any of which may be a file that it reads."""
+    return re.findall(r"[^\s|<'\":]+", command)
 
 
 @contextmanager
@@ -24,12 +42,12 @@ def reading(path: StrPath) -> Iterator[IO[bytes]]:
     if path == "-":
         yield sys.stdin.buffer
         return
-    suffix = Path(path).suffix
-    with _OPENERS.get(suffix, open)(path, "rb") as stream:
+    suffix = compression_of(path)
+    with _CODECS.get(suffix, io).open(path, "rb") as stream:
         try:
             yield stream
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            if suffix not in _OPENERS or getattr(error, "errno", None):
+            if not suffix or getattr(error, "errno", None):
                 raise
             raise FormatError(f"{path}: not a whole {suffix} file ({error}); copy or compress it again") from error
 
@@ -40,30 +58,64 @@ def writing(path: StrPath) -> Iterator[IO[bytes]]:
 
     What was there stays untouched unless the block ends without an error.
     """
-    if path == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    if path in ("-", "/dev/stdout"):  # which may lead to a file that is being appended to
+        with blaming_writes("standard output"):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
-    with replacing(path) as draft, _OPENERS.get(Path(path).suffix, open)(draft, "wb") as stream:
+    with replacing(path) as draft, _CODECS.get(compression_of(path), io).open(draft, "wb") as stream:
         yield stream
+
+
+@contextmanager
+def appending(path: StrPath) -> Iterator[Callable[[bytes], None]]:
+    """Yield a function that adds bytes to `path` at once, so that the file is whole however the process ends.
+
+    What was there stays until the first call. Each call's bytes are compressed by themselves.
+    """
+    codec = _CODECS.get(compression_of(path))
+    stream = sys.stdout.buffer if path == "-" else None
+
+    def append(data: bytes) -> None:
+        nonlocal stream
+        stream = stream or stack.enter_context(open(path, "wb"))  # noqa: SIM115
+        stream.write(codec.compress(data) if codec else data)
+        stream.flush()
+
+    with blaming_writes("standard output" if path == "-" else path), ExitStack() as stack:
+        yield append
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` if the block ends without an error."""
     if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
-        yield Path(path)
+        with blaming_writes(path):
+            yield Path(path)
         return
     check_folder(path)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.part")
     try:
-        yield draft
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+        with blaming_writes(path, draft):
+            yield draft
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def blaming_writes(path: StrPath, *drafts: StrPath) -> Iterator[None]:
+    """Make an error of the system name `path`: that of a full disk names no file, and a draft's means nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or str(error.filename) in map(str, drafts)):
+            error.filename = os.fspath(path)
+        raise
 
 
 def check_folder(path: StrPath) -> None:

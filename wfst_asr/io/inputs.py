@@ -15,7 +15,7 @@ from wfst_asr.errors import FormatError, warn
 from wfst_asr.io import audio
 from wfst_asr.io.ark import read_ark
 from wfst_asr.io.audio import Audio
-from wfst_asr.io.files import StrPath, reading
+from wfst_asr.io.files import StrPath, reading, suffix_of
 from wfst_asr.io.numpy_files import load_npy, read_npz
 from wfst_asr.io.scp import read_scp, read_segments, running
 from wfst_asr.io.text import compose, read_lines
@@ -73,10 +73,6 @@ def _read_all(reader: "_Reader", files: list[tuple[str, dict[str, str] | None]])
         warn(f"utt2spk lacks {len(unlisted)} utterances, such as {unlisted[0]!r}; each was taken as its own speaker")
 
 
-def _suffix(name: str) -> str:
-    return os.path.splitext(re.sub(r"\.(gz|bz2|xz)$", "", name))[1].lower()
-
-
 def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
     """Choose one kind of file, as a folder often holds the same utterances in several forms."""
     tables = [str(folder / name) for name in ("feats.scp", "wav.scp")[prefer_audio:] if (folder / name).is_file()]
@@ -90,7 +86,7 @@ def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
         if not name.startswith(".")
     ]
     matrices, sounds = (
-        sorted(path for path in paths if _suffix(path) in kind)
+        sorted(path for path in paths if suffix_of(path) in kind)
         for kind in (_MATRIX_SUFFIXES, audio.SUFFIXES | audio.RAW_SUFFIXES)
     )
     if matrices and sounds:
@@ -118,7 +114,7 @@ class _Reader:
             return self._scp(name) if specifier[1] == "scp" else self._stream(name)
         if os.path.isdir(name):
             raise FormatError(f"{name}: no feats.scp, wav.scp, archive, NumPy or audio file is here; check the path")
-        suffix, path = _suffix(name), name if name == "-" else os.path.abspath(name)
+        suffix, path = suffix_of(name), name if name == "-" else os.path.abspath(name)
         if suffix == ".scp":
             return self._scp(name)
         if suffix == ".npz":

@@ -77,12 +77,12 @@ class UtteranceLists(Mapping[str, list[Entry]]):
 
 def read_list(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
     """Read `phrase[<TAB>weight]` lines."""
-    return _phrases(_rows(path, encoding), str(path))
+    return _phrases(read_rows(path, encoding), str(path))
 
 
 def read_bias(path: StrPath, encoding: str = "utf-8") -> list[Entry] | UtteranceLists:
     """Read one list for all utterances or, from JSON Lines or rows that end in a JSON list, one for each."""
-    rows = _rows(path, encoding)
+    rows = read_rows(path, encoding)
     if rows and (is_record(rows[0][1]) or _last_column(rows[0][1]).startswith("[")):
         return UtteranceLists(rows, str(path))
     return _phrases(rows, str(path))
@@ -91,7 +91,7 @@ def read_bias(path: StrPath, encoding: str = "utf-8") -> list[Entry] | Utterance
 def read_words(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
     """Read lines of a word and, each after a tab and each optional, how it sounds, `like WORD` and a weight."""
     entries = []
-    for number, place, (text, *details) in _columns(_rows(path, encoding), str(path)):
+    for number, place, (text, *details) in _columns(read_rows(path, encoding), str(path)):
         found: dict[str, Any] = {}
         for detail in details:
             value: Any
@@ -116,6 +116,7 @@ def as_entries(items: Any, source: str = "bias", line: int = 0) -> list[Entry]:
     if isinstance(items, str | Entry) or not isinstance(items, Iterable):
         items = [items]
     if isinstance(items, list) and _are_plain_words(items):  # the usual list of a request, four times as fast
+        # `Entry(...)` is a Python function round `tuple.__new__`; this way, no Python runs for each word.
         details = repeat((None, None, None, source, line))
         return list(map(tuple.__new__, repeat(Entry), map(tuple.__add__, zip(items), details)))
     entries = []
@@ -196,7 +197,8 @@ def _detail_kind(detail: Any) -> str:
     return "like" if isinstance(detail, str) and detail.startswith("like ") and detail.count(" ") == 1 else "sounds"
 
 
-def _rows(path: StrPath, encoding: str) -> list[tuple[int, str]]:
+def read_rows(path: StrPath, encoding: str) -> list[tuple[int, str]]:
+    """Return a list's numbered lines, without the blank ones and the comments."""
     return [(n, line) for n, line in read_lines(path, encoding) if line.strip() and not line.startswith("# ")]
 
 

@@ -1,9 +1,11 @@
 """Results as lines of Kaldi text, JSON Lines and CTM. A segment's times are those of its recording."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
+from wfst_asr.io.text import one_field, one_line
 from wfst_asr.io.utterance import Utterance
 from wfst_asr.result import Phone, Seconds, Word
 
@@ -16,9 +18,7 @@ def recording_of(utterance: Utterance) -> tuple[str, Seconds]:
 
 
 def text_line(id: str, text: str) -> str:
-    if not text.isprintable():  # a grammar may write a line break
-        text = " ".join(text.splitlines())
-    return f"{id} {text}\n" if text else f"{id}\n"
+    return f"{one_field(id)} {one_line(text)}\n" if text else f"{one_field(id)}\n"
 
 
 def json_line(utterance: Utterance, fields: dict[str, Any]) -> str:
@@ -26,7 +26,10 @@ def json_line(utterance: Utterance, fields: dict[str, Any]) -> str:
     if utterance.segment:
         record["recording"], offset = utterance.segment
         _delay(fields, offset)
-    return _to_json(record | fields) + "\n"
+    line = _to_json(record | fields)
+    if not line.isascii():  # JSON lets these stand for themselves, but many readers end a line at them
+        line = line.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    return line + "\n"
 
 
 def _delay(fields: dict[str, Any], offset: Seconds) -> None:
@@ -39,12 +42,13 @@ def _delay(fields: dict[str, Any], offset: Seconds) -> None:
 
 
 def ctm_lines(utterance: Utterance, units: Iterable[Word | Phone]) -> str:
-    """Return `RECORDING 1 START DURATION WORD [CONFIDENCE]` lines. A space within a word becomes `_`."""
+    """Return `RECORDING 1 START DURATION WORD [CONFIDENCE]` lines. White space within a field becomes `_`."""
     recording, offset = recording_of(utterance)
+    recording = re.sub("^;;", "_;", one_field(recording))  # or the line would be a comment
     lines = []
     for unit in units:
         assert unit.start is not None and unit.end is not None
         confidence = getattr(unit, "confidence", None)
-        line = f"{recording} 1 {offset + unit.start:.3f} {unit.end - unit.start:.3f} {unit.text.replace(' ', '_')}"
+        line = f"{recording} 1 {offset + unit.start:.3f} {unit.end - unit.start:.3f} {one_field(unit.text)}"
         lines.append(f"{line}\n" if confidence is None else f"{line} {confidence:.3f}\n")
     return "".join(lines)

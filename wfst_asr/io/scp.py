@@ -14,7 +14,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io import audio
 from wfst_asr.io.ark import read_entry
 from wfst_asr.io.audio import Audio
-from wfst_asr.io.files import reading
+from wfst_asr.io.files import command_words, reading
 from wfst_asr.io.kaldi_objects import KaldiReader, reader_of
 from wfst_asr.io.numpy_files import load_npy
 from wfst_asr.io.text import fields, read_lines
@@ -83,7 +83,7 @@ class _Target:
 def _candidates(name: str, folders: tuple[str, str]) -> tuple[str, ...]:
     """Return where a file may be or, for a command, where any of its words may be."""
     if name.endswith("|"):
-        return tuple(os.path.join(folders[0], word) for word in re.findall(r"[^\s|<'\":]+", name))
+        return tuple(os.path.join(folders[0], word) for word in command_words(name))
     return tuple(os.path.join(folder, name) for folder in folders)
 
 

@@ -3,12 +3,12 @@
 import html
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
-from wfst_asr.result import Seconds
+from wfst_asr.io.text import one_line, width
+from wfst_asr.result import Result, Seconds
 
 LINE_WIDTH = 42  # a wide character counts twice; a cue has two lines at most
 LONGEST: Seconds = 7.0
@@ -33,15 +33,26 @@ class Cue(NamedTuple):
     text: str
 
 
+def cues_of(result: Result, offset: Seconds) -> list[Cue]:
+    """Return the cues of an utterance that starts at `offset` in its recording."""
+    words = [Cue(offset + w.start, offset + w.end, w.text) for w in result.words if w.start is not None and w.end]
+    if words and result.text != result.spoken:  # a written form has no times of its own, only the sentence's
+        written, start, end = result.text.split(), words[0].start, words[-1].end
+        step = (end - start) / max(1, len(written))
+        words = [Cue(start + i * step, start + (i + 1) * step, text) for i, text in enumerate(written)]
+    return make_cues(words)
+
+
 def make_cues(words: Sequence[Cue]) -> list[Cue]:
     """Group one speaker's words, breaking where they pause and at punctuation."""
+    words = [word._replace(text=text) for word in words if (text := " ".join(one_line(word.text).split()))]
     breaks = [i + 1 for i, (word, after) in enumerate(pairwise(words)) if after.start - word.end >= PAUSE]
     return [cue for first, last in pairwise([0, *breaks, len(words)]) for cue in _cut(words[first:last])]
 
 
 def _cut(words: Sequence[Cue]) -> list[Cue]:
     """Find the cheapest cues by dynamic programming: full ones are cheap, and so are breaks at good places."""
-    edges = [0, *accumulate(_width(word.text) + 1 for word in words)]
+    edges = [0, *accumulate(width(word.text) + 1 for word in words)]
     ending = [*(_break_cost(word, after) for word, after in pairwise(words)), 0.0]
     best, firsts = [0.0], [0]
     for last in range(1, len(words) + 1):
@@ -75,7 +86,7 @@ def _break_cost(word: Cue, after: Cue) -> float:
 def _wrap(words: Sequence[Cue]) -> str:
     """Return one line if that fits, or else two of like length."""
     texts = [word.text for word in words]
-    edges = list(accumulate(_width(text) + 1 for text in texts))
+    edges = list(accumulate(width(text) + 1 for text in texts))
     if edges[-1] - 1 <= LINE_WIDTH or len(words) == 1:
         return " ".join(texts)
 
@@ -87,16 +98,10 @@ def _wrap(words: Sequence[Cue]) -> str:
     return f"{' '.join(texts[:split])}\n{' '.join(texts[split:])}"
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
 def lingering(cues: Iterable[Cue]) -> Iterator[Cue]:
     """Keep each of a recording's cues on show for long enough to be read, but never into the next."""
     for cue, after in pairwise(chain(cues, [Cue(math.inf, math.inf, "")])):
-        wanted = max(cue.end + LINGER, cue.start + max(SHORTEST, _width(cue.text) / READING_SPEED))
+        wanted = max(cue.end + LINGER, cue.start + max(SHORTEST, width(cue.text) / READING_SPEED))
         yield cue._replace(end=max(cue.end, min(wanted, after.start, cue.start + LONGEST)))
 
 

@@ -12,6 +12,8 @@ from wfst_asr.io.files import StrPath, reading
 MAX_LINE_LENGTH = 1 << 24
 
 _BLOCK_LENGTH = 1 << 16
+_CONTROLS = re.compile(r"\r\n|[\0-\x1f\x7f-\x9f\u2028\u2029]")
+_SPACE = re.compile(r"\s")
 _FIELD = re.compile(r"[^ \t]+")
 
 
@@ -70,6 +72,25 @@ def fields(line: str) -> list[str]:
     """Split on spaces and tabs alone: any other white space may be part of a word."""
     words = line.split(" ")  # quicker, and enough where single spaces part them, as they nearly always do
     return _FIELD.findall(line) if "\t" in line or "" in words else words
+
+
+def one_line(text: str) -> str:
+    """Return `text` with a space for each line break or control character."""
+    return text if text.isprintable() else _CONTROLS.sub(" ", text)
+
+
+def one_field(text: str) -> str:
+    """Return `text` as one field of a line, for any reader: with `_` for each kind of white space or control."""
+    return (text.replace(" ", "_") if text.isprintable() else _SPACE.sub("_", one_line(text))) or "_"
+
+
+def width(text: str) -> int:
+    """Return how many columns of a terminal or a subtitle `text` fills."""
+    if text.isascii():
+        return len(text)
+    import wcwidth  # which takes 15 ms
+
+    return wcwidth.width(text, control_codes="ignore")
 
 
 def compose(text: str) -> str:

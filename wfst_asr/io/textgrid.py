@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from wfst_asr.io.text import one_line
 from wfst_asr.result import Seconds
 
 Interval = tuple[Seconds, Seconds, str]
@@ -41,4 +42,4 @@ def _tiled(labelled: Iterable[Interval], duration: Seconds) -> list[Interval]:
 
 
 def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+    return '"' + one_line(text).replace('"', '""') + '"'

@@ -11,6 +11,10 @@ from wfst_asr.io.text import compose, fields, read_lines
 T = TypeVar("T")
 
 
+class RepeatedIdError(FormatError):
+    """A table has two rows for one id."""
+
+
 def read_transcripts(path: StrPath, encoding: str = "utf-8") -> dict[str, list[str]]:
     """Return each utterance's words, in the file's order. An id alone is an utterance with no words."""
     return by_id(_transcripts(path, encoding), path)
@@ -26,7 +30,7 @@ def by_id(rows: Iterable[tuple[int, str, T]], path: StrPath) -> dict[str, T]:
     lines: dict[str, int] = {}
     for number, key, value in rows:
         if lines.setdefault(key, number) != number:
-            raise FormatError(f"{path}:{number}: the id {key!r} is also on line {lines[key]}; keep one of the two")
+            raise RepeatedIdError(f"{path}:{number}: the id {key!r} is also on line {lines[key]}; keep one of the two")
         values[key] = value
     return values
 

@@ -33,6 +33,10 @@ class Utterance(NamedTuple):
     def unreadable(cls, id: str, place: str, message: str) -> "Utterance":
         return cls(id, place, partial(_refuse, message))
 
+    @property
+    def is_unreadable(self) -> bool:
+        return getattr(self.load, "func", None) is _refuse
+
     def explain(self, error: Exception) -> str:
         """Return the message of an error that this utterance caused, starting with its place."""
         return str(error) if str(error).startswith(self.place) else f"{self.place}: {error}"

@@ -4,16 +4,14 @@ from pathlib import Path
 
 import click
 
-from wfst_asr.cli import decoding
-from wfst_asr.cli.options import encoding, sparing_inputs
+from wfst_asr.cli import options, outputs
 
 
 @click.command("add-words")
 @click.argument("graph")
 @click.argument("file", type=Path)
-@encoding
-@decoding.graph_output
-@sparing_inputs("graph")
+@options.encoding
+@outputs.graph(edits="graph")
 def command(graph: str, file: Path, encoding: str, output: str) -> None:
     """Save a graph with the words in FILE added, without compiling it again."""
     from wfst_asr.context import add_words

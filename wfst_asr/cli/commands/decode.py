@@ -1,53 +1,95 @@
 """`wfst-asr decode`"""
 
 import os
-from dataclasses import fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
 import click
 
-from wfst_asr.cli import corpus, decoding, lists
-from wfst_asr.cli.options import sparing_inputs
-from wfst_asr.errors import warn
+from wfst_asr.batch import Inputs, Runner
+from wfst_asr.cli import corpus, decoding, options, outputs
+from wfst_asr.errors import FormatError, warn
+from wfst_asr.io.files import compression_of, suffix_of
+from wfst_asr.io.outputs import Lines, Output, Subtitles
+from wfst_asr.io.results import recording_of
+from wfst_asr.io.subtitles import HEADERS
+from wfst_asr.io.utterance import Utterance
 from wfst_asr.symbols import is_slot
-
-if TYPE_CHECKING:
-    from wfst_asr.batch import Output
-    from wfst_asr.batch.decoding import DecodeTask
 
 FORMATS = ("text", "jsonl", "ctm", "srt", "vtt")
 ENDPOINT = 0.8
 
-_OTHER_FORMATS = ("json", "csv", "tsv", "textgrid", "xml", "ass", "sbv", "ttml")  # that a name would falsely promise
-_NEEDS = {"endpoint": "stream", "rescore_weight": "rescore", "rescore_nbest": "rescore", "source_weight": "source_lm"}
+
+def _rescoring(rescore: str | None, rescore_weight: float | None, rescore_nbest: int | None) -> dict[str, Any]:
+    _needs("--rescore-weight", rescore_weight, "--rescore", rescore)
+    _needs("--rescore-nbest", rescore_nbest, "--rescore", rescore)
+    return options.present(lm=corpus.absolute(rescore), weight=rescore_weight, nbest=rescore_nbest)
+
+
+def _fusion(source_lm: str | None, source_weight: float | None, **others: Any) -> dict[str, Any]:
+    _needs("--source-weight", source_weight, "--source-lm", source_lm)
+    return options.present(source=corpus.absolute(source_lm), source_weight=source_weight, **others)
 
 
 @click.command("decode")
 @click.argument("graph")
-@decoding.model
+@options.model
 @click.option(
     "-o", "--output", default="-", metavar="PATH", help="A file; for several recordings' subtitles, a folder."
 )
 @click.option("--format", type=click.Choice(FORMATS), help="[default: the output's suffix, or text]")
-@lists.options
+@decoding.lists
 @click.option("--nbest", type=click.IntRange(1), metavar="N", help="Give up to N sentences, as text or jsonl.")
 @click.option("--phones", is_flag=True, help="Give the times of phones or tokens, as jsonl or ctm.")
 @click.option("--lattices", metavar="FILE", help="Also write lattices, in Kaldi's text form.")
 @click.option("--stream", is_flag=True, help="Decode one input as it arrives, and end an utterance at each pause.")
 @click.option("--endpoint", type=float, metavar="S", help=f"The pause, for --stream.  [default: {ENDPOINT}]")
-@click.option("--rescore", metavar="LM", help="Rescore with an n-gram, a text or a Hugging Face causal model.")
-@click.option("--rescore-weight", type=float, metavar="X", help="The weight of that model.")
-@click.option("--rescore-nbest", type=click.IntRange(1), metavar="N", help="How many sentences it judges.")
-@click.option("--language", metavar="CODE", help="Whisper's language; it is detected by default.")
-@click.option("--ilm-weight", type=float, metavar="X", help="How much of a transducer's internal LM to subtract.")
-@click.option("--source-lm", metavar="GRAPH", help="An n-gram of the text that the model learnt from, to subtract.")
-@click.option("--source-weight", type=float, metavar="X", help="How much of that to subtract.")
-@decoding.frame_shift
-@decoding.search_options
-@corpus.options
-@sparing_inputs()
-def command(output: str, **given: Any) -> None:
+@options.bundle(
+    "rescoring",
+    _rescoring,
+    rescore=click.option(
+        "--rescore", metavar="LM", help="Rescore with an n-gram, a text or a Hugging Face causal model."
+    ),
+    rescore_weight=click.option("--rescore-weight", type=float, metavar="X", help="The weight of that model."),
+    rescore_nbest=click.option(
+        "--rescore-nbest", type=click.IntRange(1), metavar="N", help="How many sentences it judges."
+    ),
+)
+@options.bundle(
+    "fusion",
+    _fusion,
+    language=click.option("--language", metavar="CODE", help="Whisper's language; it is detected by default."),
+    ilm_weight=click.option(
+        "--ilm-weight", type=float, metavar="X", help="How much of a transducer's internal LM to subtract."
+    ),
+    source_lm=click.option(
+        "--source-lm", metavar="GRAPH", help="An n-gram of the text that the model learnt from, to subtract."
+    ),
+    source_weight=click.option("--source-weight", type=float, metavar="X", help="How much of that to subtract."),
+)
+@options.frame_shift
+@decoding.search
+@corpus.sharded_inputs
+@corpus.runner
+def command(
+    graph: str,
+    model: str | None,
+    output: str,
+    format: str | None,
+    lists: decoding.ListFiles,
+    nbest: int | None,
+    phones: bool,
+    lattices: str | None,
+    stream: bool,
+    endpoint: float | None,
+    rescoring: dict[str, Any],
+    fusion: dict[str, Any],
+    frame_shift: float | None,
+    search: dict[str, Any],
+    inputs: Inputs,
+    runner: Runner,
+) -> None:
     """Find the words in scores or, with --model, in features or audio.
 
     INPUT is a Kaldi ark, scp, specifier or data folder, an .npy, .npz or audio file, a folder of them, or - for
@@ -55,36 +97,82 @@ def command(output: str, **given: Any) -> None:
 
     The beam and the weights default to the graph's own, which `wfst-asr info GRAPH` shows.
     """
-    from wfst_asr.batch import Lines
+    from wfst_asr.cli.tasks.decode import DecodeTask, Lattices
 
-    given["format"] = given["format"] or _format_of(output)
-    _check(given)
-    task = _task(given)
+    format, suffixes = outputs.choose_format(output, format, FORMATS)
+    for option, value, formats in (("--nbest", nbest, ("text", "jsonl")), ("--phones", phones, ("jsonl", "ctm"))):
+        if value and format not in formats:
+            raise click.UsageError(f"{format} has no place for {option}; give --format {' or '.join(formats)}")
+    _needs("--endpoint", endpoint, "--stream", stream)
+    if stream and (runner.scheduler or inputs.utt2spk or inputs.shard != (1, 1)):
+        raise click.UsageError("--stream decodes one input here and now; leave out --scheduler, --shard and --utt2spk")
+    by_recording = format in HEADERS and not stream
+    if by_recording and _names_folder(output):
+        outputs.claim_folder(output, format)
+    else:
+        outputs.claim(output, suffixes)
+    table = _claim_lattices(lattices) if lattices else ""
+
+    task = DecodeTask(
+        None if graph == "none" else corpus.absolute(graph),
+        corpus.absolute(model),
+        frame_shift,
+        search,
+        **lists.read(inputs.encoding),
+        format=format,
+        nbest=nbest or 0,
+        phones=phones,
+        lattices=bool(lattices),
+        stream=stream,
+        fusion=fusion,
+        rescoring=rescoring and rescoring | {"encoding": inputs.encoding},
+    )
     work = task.start()
     _warn_of_empty_slots(getattr(work.decoder, "graph", None), task.slots)
-    source = corpus.named_by(given, work)
-    outputs: list[Output] = [Lines(output)]
-    if given["lattices"]:
-        from wfst_asr.batch.lattices import Lattices
+    inputs = inputs.for_model(work.model)
+    others = [Lattices(lattices, table, work.decoder.graph.words)] if lattices else []
+    if stream:
+        from wfst_asr.cli.live import run_live
 
-        outputs.append(Lattices(given["lattices"], work.decoder.graph.words))
-    if given["stream"]:
-        from wfst_asr.batch.live import run_live
-
-        return run_live(work, source, outputs, ENDPOINT if given["endpoint"] is None else given["endpoint"])
-    utterances = source.read()
-    if task.format in ("srt", "vtt"):
-        from wfst_asr.batch.subtitles import Subtitles
-
-        outputs[0], utterances = Subtitles.fitting(output, task.format, utterances)
-    corpus.run(task, outputs, given, work, utterances)
+        return run_live(work, inputs, output, others, ENDPOINT if endpoint is None else endpoint)
+    utterances = inputs.read()
+    target: Output = Lines(output)
+    if by_recording:
+        target, utterances = Subtitles(output, format), _make_room(output, format, utterances)
+    corpus.exit_if_any(runner.run(task, inputs, [target, *others], work, utterances))
 
 
-def _format_of(output: str) -> str:
-    suffix = Path(output.lower().removesuffix(".gz")).suffix[1:]
-    if suffix in _OTHER_FORMATS:
-        raise click.UsageError(f"there is no {suffix} format; end the name in one of .txt, .{', .'.join(FORMATS[1:])}")
-    return suffix if suffix in FORMATS else "text"
+def _needs(option: str, value: object, needed: str, needed_value: object) -> None:
+    if value is not None and not needed_value:
+        raise click.UsageError(f"{option} is for {needed}; give both")
+
+
+def _names_folder(output: str) -> bool:
+    return os.path.isdir(output) or output.endswith(("/", os.sep))
+
+
+def _claim_lattices(path: str) -> str:
+    """Return the path of their word table."""
+    if path == "-":
+        raise FormatError("lattices on standard output have no place for their word table; write them to a file")
+    outputs.claim(path, ["lat", "ark", "txt"], side=True)
+    return outputs.claim(f"{path[: len(path) - len(compression_of(path))]}.words.txt", ["txt"], side=True)
+
+
+def _make_room(output: str, format: str, utterances: Iterator[Utterance]) -> Iterator[Utterance]:
+    """Look ahead, and make `output` a folder if there are several recordings. Return the utterances again."""
+    seen: list[Utterance] = []
+    for utterance in () if os.path.isdir(output) else utterances:
+        seen.append(utterance)
+        if recording_of(utterance)[0] != recording_of(seen[0])[0]:
+            if output == "-" or suffix_of(output) in (f".{format}", ".txt") or os.path.exists(output):
+                raise FormatError(
+                    f"{utterance.place}: this is a second recording, and subtitles are for one; "
+                    "give `-o FOLDER` to have a file for each"
+                )
+            outputs.claim_folder(output, format)
+            break
+    return chain(seen, utterances)
 
 
 def _warn_of_empty_slots(graph: Any, slots: dict[str, Any] | None) -> None:
@@ -92,55 +180,3 @@ def _warn_of_empty_slots(graph: Any, slots: dict[str, Any] | None) -> None:
     empty = list(filter(is_slot, graph.calls)) if graph is not None and not any((slots or {}).values()) else []
     if empty:
         warn(f"no sentence with {' or '.join(empty)} can match; give the entries with --slot {empty[0][1:]}=FILE")
-
-
-def _check(given: dict[str, Any]) -> None:
-    for option, formats in (("nbest", ("text", "jsonl")), ("phones", ("jsonl", "ctm"))):
-        if given[option] and given["format"] not in formats:
-            raise click.UsageError(
-                f"{given['format']} has no place for --{option}; give --format {' or '.join(formats)}"
-            )
-    for option, needed in _NEEDS.items():
-        if given[option] is not None and not given[needed]:
-            raise click.UsageError(f"--{option.replace('_', '-')} is for --{needed.replace('_', '-')}; give both")
-    if given["stream"] and (given["scheduler"] or given["utt2spk"] or given["shard"] != (1, 1)):
-        raise click.UsageError("--stream decodes one input here and now; leave out --scheduler, --shard and --utt2spk")
-
-
-def _task(given: dict[str, Any]) -> "DecodeTask":
-    from wfst_asr.batch.decoding import DecodeTask
-    from wfst_asr.graph import Options
-
-    return DecodeTask(
-        None if given["graph"] == "none" else _whole_path(given["graph"]),
-        _whole_path(given["model"]),
-        given["frame_shift"],
-        {option.name: given[option.name] for option in fields(Options)},
-        **lists.read(given),
-        format=given["format"],
-        nbest=given["nbest"] or 0,
-        phones=given["phones"],
-        lattices=bool(given["lattices"]),
-        stream=given["stream"],
-        fusion=_present(
-            language=given["language"],
-            ilm_weight=given["ilm_weight"],
-            source=_whole_path(given["source_lm"]),
-            source_weight=given["source_weight"],
-        ),
-        rescoring=_present(
-            lm=_whole_path(given["rescore"]),
-            weight=given["rescore_weight"],
-            nbest=given["rescore_nbest"],
-            encoding=given["rescore"] and given["encoding"],
-        ),
-    )
-
-
-def _whole_path(name: str | None) -> str | None:
-    """Leave alone what does not exist: it is a Hugging Face name, or will be refused as it was typed."""
-    return os.path.abspath(name) if name and os.path.exists(name) else name
-
-
-def _present(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wfst_asr.cli import decoding, inputs, lists
+from wfst_asr.batch import Inputs
+from wfst_asr.cli import corpus, decoding, options, outputs
 from wfst_asr.errors import FormatError
-from wfst_asr.graph import Options
 
 if TYPE_CHECKING:
     from wfst_asr.evaluate.explanation import Explanation
@@ -20,38 +20,50 @@ if TYPE_CHECKING:
 @click.argument("graph")
 @click.option("--expected", required=True, metavar="SENTENCE", help="What was said, written as it is spoken.")
 @click.option("--id", "key", metavar="ID", help="The utterance, if INPUT has several.")
-@click.option("--picture", metavar="FILE", help="Draw the scores with both alignments, as .png, .svg or .pdf.")
+@click.option(
+    "--picture",
+    metavar="FILE",
+    help="Draw the scores with both alignments, as .png, .svg or .pdf.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
-@decoding.model
-@lists.options
-@decoding.frame_shift
-@decoding.search_options
-@inputs.options
-def command(graph: str, expected: str, key: str | None, picture: str | None, as_json: bool, **given: Any) -> None:
+@options.model
+@decoding.lists
+@options.frame_shift
+@decoding.search
+@corpus.inputs
+def command(
+    graph: str,
+    expected: str,
+    key: str | None,
+    picture: str | None,
+    as_json: bool,
+    model: str | None,
+    lists: decoding.ListFiles,
+    frame_shift: float | None,
+    search: dict[str, Any],
+    inputs: Inputs,
+) -> None:
     """Tell why a sentence was not heard: the vocabulary, the language model, the acoustics or the beam."""
     from wfst_asr.acoustic.speakers import readable
     from wfst_asr.decoder import Decoder
     from wfst_asr.evaluate.explanation import explain
     from wfst_asr.evaluate.picture import check_format
-    from wfst_asr.io.inputs import read_inputs
 
     if picture:
-        check_format(picture)
-    options = {name: given[name] for name in ("model", "frame_shift", *vars(Options()))}
-    decoder = Decoder(graph, **options)
-    reading = {name: given[name] for name in ("inputs", "utt2spk", "sample_rate", "allow_commands", "encoding")}
-    utterances = list(read_inputs(**reading, prefer_audio=bool(decoder.model and decoder.model.needs_audio)))
+        outputs.claim(picture, [check_format(picture)], side=True)
+    decoder = Decoder(graph, model=model, frame_shift=frame_shift, **search)
+    utterances = list(inputs.for_model(decoder.model).read())
     chosen = [utterance for utterance in utterances if key in (None, utterance.id)]
     if len(chosen) != 1:
         if len(utterances) == 1:
             utterances[0].load()  # an input that cannot be read says why
         cause = f"{len(chosen)} utterances" + (f" with the id {key!r}" if key else "")
         example = f", such as {utterances[0].id}" if utterances else ""
-        raise FormatError(f"{given['inputs'][0]}: there are {cause}; name one with --id{example}")
+        raise FormatError(f"{inputs.names[0]}: there are {cause}; name one with --id{example}")
     utterance, speaker = chosen[0], None
     if decoder.model and utterance.speaker is not None:
         speaker = decoder.model.speaker(readable(u for u in utterances if u.speaker == utterance.speaker))
-    request = lists.read(given)
+    request = lists.read(inputs.encoding)
     if isinstance(request["bias"], Mapping):
         request["bias"] = request["bias"].get(utterance.id)
     try:

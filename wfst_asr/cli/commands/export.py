@@ -5,16 +5,15 @@ from pathlib import Path
 
 import click
 
-from wfst_asr.cli.options import sparing_inputs
-from wfst_asr.io.files import check_folder, writing
+from wfst_asr.cli import outputs
+from wfst_asr.io.files import writing
 
 
 @click.command("export")
 @click.argument("graph")
 @click.option("--model", metavar="DIR", help="Write this Kaldi model's transition-ids, in place of columns from 1.")
 @click.option("--words", metavar="FILE", help="Where to write the word table.  [default: X.words.txt for X.fst]")
-@click.option("-o", "--output", required=True, metavar="FST", help="The OpenFst file to write.")
-@sparing_inputs()
+@outputs.option("fst", required=True, metavar="FST", help="The OpenFst file to write.")
 def command(graph: str, model: str | None, words: str | None, output: str) -> None:
     """Write a graph's whole H∘L∘G as an OpenFst file, which Kaldi can decode with."""
     from wfst_asr.graph import Graph
@@ -22,8 +21,8 @@ def command(graph: str, model: str | None, words: str | None, output: str) -> No
 
     if words is None and output != "-" and (Path(output).is_file() or not Path(output).exists()):
         words = f"{output.removesuffix('.fst')}.words.txt"
-    for path in filter(None, (output, words)):
-        check_folder(path)
+    if words:
+        outputs.claim(words, ["txt"], side=True)
     loaded = Graph.load(graph)
     fst = export_fst(loaded, model=model)
     with writing(output) as stream:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wfst_asr.cli import options
+from wfst_asr.cli import options, outputs
 from wfst_asr.grammar.load import check_grammar, load_grammar
 from wfst_asr.io.files import writing
 from wfst_asr.io.text import read_lines
@@ -18,9 +18,7 @@ from wfst_asr.io.text import read_lines
 if TYPE_CHECKING:
     from wfst_asr.grammar.model import Grammar
 
-_output = click.option(
-    "-o", "--output", default="-", metavar="PATH", help="Where to write, instead of standard output."
-)
+_OUTPUT_HELP = "Where to write, instead of standard output."
 
 
 def _grammar_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -80,8 +78,7 @@ def test(file: str, sentences: tuple[str, ...], **choice: Any) -> None:
 @_grammar_options
 @click.option("-n", "--count", type=click.IntRange(0), default=10, show_default=True, help="How many sentences.")
 @click.option("--seed", type=int, help="The same seed gives the same sentences.")
-@_output
-@options.sparing_inputs()
+@outputs.option("txt", default="-", help=_OUTPUT_HELP)
 def sample(file: str, count: int, seed: int | None, output: str, **choice: Any) -> None:
     """Print random sentences, as often as their weights say: text to train an n-gram from."""
     grammar = load_grammar(file, **choice)
@@ -94,8 +91,7 @@ def sample(file: str, count: int, seed: int | None, output: str, **choice: Any) 
 
 @command.command()
 @_grammar_options
-@_output
-@options.sparing_inputs()
+@outputs.option("dot", "svg", "pdf", "png", default="-", help=_OUTPUT_HELP)
 def draw(file: str, output: str, **choice: Any) -> None:
     """Draw the sentences as a graph. The suffix of the output chooses among dot, svg, pdf and png."""
     grammar = load_grammar(file, **choice)

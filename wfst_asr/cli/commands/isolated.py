@@ -1,13 +1,20 @@
+"""`wfst-asr isolated`"""
+
 import logging
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from wfst_asr.cli import inputs as cli_inputs
-from wfst_asr.cli.options import encoding, sparing_inputs
-from wfst_asr.errors import FormatError
-from wfst_asr.io.files import check_folder
+from wfst_asr.batch import Inputs, Runner
+from wfst_asr.cli import corpus, options, outputs
+from wfst_asr.io.outputs import Lines
+from wfst_asr.io.results import text_line
+from wfst_asr.io.utterance import Utterance
+
+if TYPE_CHECKING:
+    from wfst_asr.train.isolated import WordRecogniser
 
 _COUNT = click.IntRange(1, 4096)
 
@@ -19,7 +26,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("clips", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
+@outputs.option("model", "safetensors", compressed=False, required=True, help="Where to write the model.")
 @click.option("--text", metavar="FILE", help="`CLIP WORD` lines, in place of the names.")
 @click.option(
     "--kind",
@@ -33,8 +40,7 @@ def command() -> None:
 @click.option("--codewords", type=_COUNT, help="Most codewords.  [default: 256]")
 @click.option("--criterion", type=click.Choice(["mmi", "mce"]), help="Then train the words against one another.")
 @click.option("--iterations", type=_COUNT, default=10, show_default=True, help="Steps of --criterion.")
-@encoding
-@sparing_inputs()
+@options.encoding
 def train(
     clips: tuple[str, ...],
     output: str,
@@ -47,7 +53,6 @@ def train(
     """Train on CLIPS: files or folders, named like WORD/x.wav or WORD_x.wav, or with a `text` file."""
     from wfst_asr.train.isolated import read_clips, sharpen, train_words
 
-    check_folder(output)
     read = read_clips(clips, text, encoding)
     recogniser = train_words(read, **{name: value for name, value in sizes.items() if value})
     for step, outcome in enumerate(islice(sharpen(recogniser, read, criterion), iterations + 1 if criterion else 0)):
@@ -58,18 +63,25 @@ def train(
 
 @command.command()
 @click.argument("model")
-@cli_inputs.options
-def recognise(model: str, **inputs: Any) -> None:
+@corpus.inputs
+def recognise(model: str, inputs: Inputs) -> None:
     """Print `ID WORD` for each clip of INPUT..."""
-    from wfst_asr.io.inputs import read_inputs
     from wfst_asr.train.isolated import WordRecogniser
 
-    recogniser, failed = WordRecogniser.load(model), False
-    for utterance in read_inputs(**inputs, prefer_audio=recogniser.front_end is not None):
-        try:
-            click.echo(f"{utterance.id} {recogniser.recognise(utterance.load())}")
-        except FormatError as error:
-            click.echo(f"Error: {utterance.id}: {error}", err=True)
-            failed = True
-    if failed:
-        raise SystemExit(1)
+    task = _Recognising(WordRecogniser.load(model))
+    inputs = replace(inputs, prefer_audio=task.recogniser.front_end is not None)
+    corpus.exit_if_any(Runner(jobs=1).run(task, inputs, [Lines("-")]))
+
+
+class _Recognising(NamedTuple):
+    """A task that is its own work, since it stays in this process."""
+
+    recogniser: "WordRecogniser"
+    model: None = None
+    files: tuple[str, ...] = ()
+
+    def start(self) -> "_Recognising":
+        return self
+
+    def __call__(self, utterance: Utterance, speaker: object) -> list[str]:
+        return [text_line(utterance.id, self.recogniser.recognise(utterance.load()))]

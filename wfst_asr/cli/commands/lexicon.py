@@ -3,11 +3,10 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 import click
 
-from wfst_asr.cli import options
+from wfst_asr.cli import options, outputs
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.lists import Entry, as_entries, read_words
 from wfst_asr.io.text import fields, read_lines
@@ -20,6 +19,8 @@ from wfst_asr.lexicon.writer import LineFormat, write_lexicon
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN
 
 log = logging.getLogger(__name__)
+
+_SUFFIXES = ("dict", "dic", "txt", "tsv")
 
 _lexicon = click.argument("path", metavar="LEXICON")
 _words = click.argument("words", nargs=-1, metavar="[WORD]...")
@@ -67,7 +68,7 @@ def guess(path: str, words: tuple[str, ...], words_file: str | None, variants: i
 @_words
 @_words_file
 @click.option("--as", "sounds", multiple=True, help="Phones, or words that sound the same; repeat it for variants.")
-@click.option("-o", "--output", metavar="FILE", help="Write here, and leave LEXICON as it is.")
+@outputs.option(*_SUFFIXES, edits="path", help="Write here, and leave LEXICON as it is.")
 @options.encoding
 def add(
     path: str, words: tuple[str, ...], words_file: str | None, sounds: tuple[str], output: str | None, encoding: str
@@ -85,13 +86,11 @@ def add(
 @command.command("merge")
 @click.argument("paths", nargs=-1, required=True, metavar="LEXICON...")
 @click.option("--prefer-first", is_flag=True, help="Take each word only from the first lexicon that has it.")
-@click.option("-o", "--output", default="-", metavar="FILE", help="Write here, not to standard output.")
+@outputs.option(*_SUFFIXES, default="-", help="Write here, not to standard output.")
 @options.encoding
 def merge_command(paths: tuple[str, ...], prefer_first: bool, output: str, encoding: str) -> None:
     """Join lexicons of any formats into one, in UTF-8, with every variant of every word."""
     merged = merge([read_lexicon(path, encoding) for path in paths], prefer_first)
-    if output != "-" and Path(output).exists() and any(p != "-" and Path(p).samefile(output) for p in paths):
-        raise FormatError(f"{output}: merging into an input would lose its comments and layout; choose another path")
     write_lexicon(merged, output)
     log.info("Wrote %s words with %s pronunciations", f"{len(merged):,}", f"{len(merged.probabilities):,}")
 

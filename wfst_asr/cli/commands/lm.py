@@ -5,16 +5,15 @@ import logging
 import math
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from wfst_asr.cli import options
-from wfst_asr.cli.options import sparing_inputs
+from wfst_asr.cli import options, outputs
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import writing
-from wfst_asr.io.text import fields, read_lines
+from wfst_asr.io.lists import read_rows
+from wfst_asr.io.text import fields
 from wfst_asr.lm.smoothing import METHODS, Linear
 from wfst_asr.symbols import SLOT_PREFIX
 
@@ -40,19 +39,10 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str) -> int:
     return int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2])))
 
 
-def _entries(path: str, encoding: str) -> list[str]:
-    """Return the entries of a list, without the weights that may follow a tab."""
-    entries = [entry for _, line in read_lines(path, encoding) if (entry := line.lstrip(" \t").split("\t")[0])]
+def _filled(entries: list[str], name: str | None) -> list[str]:
     if not entries:
-        raise FormatError(f"{path}: the list is empty; give one entry a line")
+        raise FormatError(f"{name}: the list is empty; give one entry a line")
     return entries
-
-
-def _writable(ctx: click.Context, parameter: click.Parameter, path: str) -> str:
-    """Refuse now what would otherwise fail after minutes of work."""
-    if Path(path).is_dir() or not Path(path).parent.is_dir():
-        raise click.BadParameter(f"cannot write {path}; name a file in a folder that exists")
-    return path
 
 
 def _save(model: "Listable", output: str) -> None:
@@ -62,9 +52,7 @@ def _save(model: "Listable", output: str) -> None:
     log.info("Wrote " + ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(model.counts, 1)))
 
 
-_output = click.option(
-    "-o", "--output", required=True, callback=_writable, help="ARPA file to write; may end in .gz, .bz2 or .xz."
-)
+_output = outputs.option("arpa", "txt", required=True, help="ARPA file to write; may end in .gz, .bz2 or .xz.")
 _min_counts = click.option(
     "--min-counts",
     metavar="1,2,2",
@@ -93,7 +81,6 @@ def command() -> None:
 @click.option("--class", "classes", metavar="NAME=FILE", multiple=True, help="Replace the file's phrases by $NAME.")
 @click.option("--memory", default="4G", show_default=True, callback=_bytes, help="The most memory to use.")
 @options.encoding
-@sparing_inputs()
 def train(
     text: tuple[str, ...],
     output: str,
@@ -114,12 +101,13 @@ def train(
     if weights and smoothing != "linear":
         raise click.UsageError("--weights is for --smoothing linear; add that, or leave --weights out")
     method = Linear(weights) if weights else smoothing
-    members: dict[str, list[str]] = {}
-    for name, _, path in (pair.partition("=") for pair in classes):
-        if not path:
-            raise click.BadParameter(f"{name!r} names no file; write NAME=FILE", param_hint="--class")
-        members.setdefault(SLOT_PREFIX + name.removeprefix(SLOT_PREFIX), []).extend(_entries(path, encoding))
-    allowed = [fields(entry)[0] for entry in _entries(vocabulary, encoding)] if vocabulary else None
+    members = {
+        SLOT_PREFIX + name: _filled([entry.text for entry in entries], f"--class {name}")
+        for name, entries in options.read_named_lists(classes, "--class", encoding).items()
+    }
+    allowed = None
+    if vocabulary:
+        allowed = _filled([fields(line)[0] for _, line in read_rows(vocabulary, encoding)], vocabulary)
     corpus = Corpus.read(*text, encoding=encoding, classes=members, memory=memory)
     if vocabulary or max_words:
         corpus = corpus.limited(max_words, allowed)
@@ -136,7 +124,6 @@ def train(
 @_min_counts
 @click.option("--order", type=click.IntRange(1), help="Drop all longer n-grams first.")
 @options.encoding
-@sparing_inputs()
 def prune(
     model: str,
     output: str,
@@ -178,7 +165,6 @@ def prune(
 @click.option("--dev", metavar="TEXT", multiple=True, help="Learn the weights that best predict this text.")
 @click.option("--order", default=3, show_default=True, help="Order of the models that are trained from text.")
 @options.encoding
-@sparing_inputs()
 def mix(
     models: tuple[str, ...], output: str, weights: list[float], dev: tuple[str, ...], order: int, encoding: str
 ) -> None:
@@ -224,9 +210,8 @@ def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) 
 @click.option("-n", "--count", type=click.IntRange(0), default=10, show_default=True, help="Number of sentences.")
 @click.option("--seed", type=click.IntRange(0), help="Draw the same sentences each time.")
 @click.option("--max-length", type=click.IntRange(1), default=200, show_default=True, help="Cut sentences here.")
-@click.option("-o", "--output", default="-", help="File to write.  [default: standard output]")
+@outputs.option("txt", default="-", help="File to write.  [default: standard output]")
 @options.encoding
-@sparing_inputs()
 def sample(model: str, count: int, seed: int | None, max_length: int, output: str, encoding: str) -> None:
     """Print random sentences from MODEL."""
     from wfst_asr.lm import sample as sampling

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import unicodedata
 from collections.abc import Iterator, Mapping
 
 import click
@@ -11,6 +10,7 @@ from wfst_asr.cli import options
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.evaluate.wer import Errors, Pair, Score, score
 from wfst_asr.io.lists import read_bias
+from wfst_asr.io.text import width
 from wfst_asr.io.transcripts import read_transcripts
 
 
@@ -91,10 +91,5 @@ def _column(pair: Pair) -> list[str]:
     said, heard = pair
     edit = "I" if said is None else "D" if heard is None else "" if said == heard else "S"
     cells = (said or "*", heard or "*", edit)
-    width = max(map(_width, cells))
-    return [cell + " " * (width - _width(cell)) for cell in cells]
-
-
-def _width(text: str) -> int:
-    """Return how many terminal columns `text` fills."""
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    widest = max(map(width, cells))
+    return [cell + " " * (widest - width(cell)) for cell in cells]

@@ -1,22 +1,19 @@
-from typing import Any
+"""`wfst-asr scores`"""
 
 import click
 
-from wfst_asr.cli import inputs
-from wfst_asr.cli.options import sparing_inputs
+from wfst_asr.batch import Inputs, Runner
+from wfst_asr.cli import corpus, outputs
+from wfst_asr.io.outputs import Matrices
 
 
 @click.command("scores")
-@inputs.options
-@click.option("--model", "name", required=True, metavar="DIR_OR_NAME", help="A GMM folder or Hugging Face CTC model.")
-@inputs.archive
-@sparing_inputs()
-def command(name: str, output: str, **reading: Any) -> None:
+@click.option("--model", required=True, metavar="DIR_OR_NAME", help="A GMM folder or Hugging Face CTC model.")
+@outputs.archive
+@corpus.sharded_inputs
+@corpus.runner
+def command(model: str, output: str, inputs: Inputs, runner: Runner) -> None:
     """Write a model's scores for audio or features, to decode later without the model."""
-    from wfst_asr.acoustic.model import load_model
-    from wfst_asr.acoustic.speakers import with_speakers
-    from wfst_asr.io.inputs import read_inputs
+    from wfst_asr.cli.tasks.matrices import ScoresTask
 
-    model = load_model(name)
-    utterances = read_inputs(prefer_audio=model.needs_audio, **reading)
-    inputs.write_each(output, with_speakers(model, utterances), model.scores)
+    corpus.exit_if_any(runner.run(ScoresTask(corpus.absolute(model)), inputs, [Matrices(output)]))

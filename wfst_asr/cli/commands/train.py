@@ -1,9 +1,14 @@
+"""`wfst-asr train`"""
+
+from pathlib import Path
 from typing import Any
 
 import click
 
 from wfst_asr.cli.options import encoding
+from wfst_asr.io import guard
 
+_WRITTEN = ("final.*", "tree", "*_opts", "*.conf", "phones.txt", "skipped.txt")  # over those of an earlier run
 _COUNT = click.IntRange(min=1)
 
 
@@ -26,4 +31,6 @@ def command(stages: str, **options: Any) -> None:
     """
     from wfst_asr.train.recipe import train
 
+    for path in (path for name in _WRITTEN for path in Path(options["output"]).glob(name)):
+        guard.claim(path)
     train(stages=stages.replace(",", " ").split(), **options)

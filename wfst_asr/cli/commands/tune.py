@@ -5,39 +5,40 @@ from typing import Any
 
 import click
 
-from wfst_asr.cli import decoding, inputs, lists
-from wfst_asr.cli.options import sparing_inputs
-from wfst_asr.graph import Options
-from wfst_asr.io.files import check_folder
+from wfst_asr.batch import Inputs
+from wfst_asr.cli import corpus, decoding, options, outputs
+from wfst_asr.io.transcripts import read_transcripts
 
 
 @click.command("tune")
 @click.argument("graph")
 @click.argument("reference")
-@decoding.model
-@click.option("-o", "--output", metavar="GRAPH", help="Save the graph with its new defaults; may be GRAPH itself.")
+@options.model
+@outputs.graph("graph", required=False, help="Save the graph with its new defaults; may be GRAPH itself.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
-@lists.options
-@decoding.search_options
-@inputs.options
-@sparing_inputs("graph")
-def command(graph: str, reference: str, model: str | None, output: str | None, jobs: int | None, **given: Any) -> None:
+@decoding.lists
+@decoding.search
+@corpus.inputs
+def command(
+    graph: str,
+    reference: str,
+    model: str | None,
+    output: str | None,
+    jobs: int | None,
+    lists: decoding.ListFiles,
+    search: dict[str, Any],
+    inputs: Inputs,
+) -> None:
     """Find the best weights, and the narrowest beam that adds no errors, on a development set.
 
     REFERENCE has `ID WORD WORD` lines for the utterances of INPUT. A search option that is given is not tuned.
     """
     from wfst_asr.acoustic.model import load_model
     from wfst_asr.evaluate.tuning import tune
-    from wfst_asr.io.inputs import read_inputs
-    from wfst_asr.io.transcripts import read_transcripts
 
-    if output:
-        check_folder(output)
-    reading = {name: given[name] for name in ("inputs", "utt2spk", "sample_rate", "allow_commands", "encoding")}
-    utterances = read_inputs(**reading, prefer_audio=bool(model and load_model(model).needs_audio))
-    references = read_transcripts(reference, given["encoding"])
-    fixed = {name: given[name] for name in vars(Options())}
-    tuning = tune(graph, utterances, references, model=model, jobs=jobs, **lists.read(given), **fixed)
+    utterances = inputs.for_model(load_model(model) if model else None).read()
+    references = read_transcripts(reference, inputs.encoding)
+    tuning = tune(graph, utterances, references, model=model, jobs=jobs, **lists.read(inputs.encoding), **search)
 
     click.echo(f"WER {tuning.wer_before:.2f} -> {tuning.wer_after:.2f} on {tuning.words:,} words")
     for name, (old, new) in tuning.changes.items():

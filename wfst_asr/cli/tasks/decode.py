@@ -1,23 +1,25 @@
 """The task of `wfst-asr decode`."""
 
-import json
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from wfst_asr.batch.progress import watched
+from wfst_asr.batch.reporter import watched
 from wfst_asr.decoder import Decoder
 from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.lists import Entry, UtteranceLists
+from wfst_asr.io.outputs import Output, Write
 from wfst_asr.io.results import ctm_lines, json_line, recording_of, text_line
-from wfst_asr.io.subtitles import HEADERS, Cue, make_cues
+from wfst_asr.io.subtitles import HEADERS, Cue, cues_of
+from wfst_asr.io.text import one_field
 from wfst_asr.io.utterance import Source, Utterance
 from wfst_asr.result import Result
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.pipeline import Speaker
+    from wfst_asr.lexicon import WordTable
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,7 @@ class DecodeTask:
 
     @property
     def files(self) -> list[str]:
-        return [
-            path
-            for path in (self.graph, self.model, self.rescoring.get("lm"), self.fusion.get("source"))
-            if path and os.path.isabs(path)
-        ]
+        return list(filter(None, (self.graph, self.model, self.rescoring.get("lm"), self.fusion.get("source"))))
 
     def start(self) -> "Decoding":
         return Decoding(self)
@@ -79,9 +77,9 @@ class Decoding:
             self._rescorer = Rescorer(**task.rescoring)
             self.is_neural = is_hub_model(task.rescoring["lm"])
 
-    def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> Sequence[str]:
+    def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> list[Any]:
         result = self.decoder.decode(self.load(utterance), bias=self.bias(utterance), speaker=speaker)
-        return self.texts(utterance, self.checked(utterance, result))
+        return self.values(utterance, self.checked(utterance, result))
 
     def load(self, utterance: Utterance) -> Source:
         if not isinstance(source := utterance.load(), Audio):
@@ -106,15 +104,16 @@ class Decoding:
             warn(f"{utterance.place}: no path reached the end of a sentence; if one was said, widen --beam")
         return self._rescorer.rescore(result) if self._rescorer else result
 
-    def texts(self, utterance: Utterance, result: Result) -> Sequence[str]:
-        text = self._format(utterance, result)
-        if not self.task.lattices:
-            return (text,)
-        from wfst_asr.lattice.kaldi import lattice_text
+    def values(self, utterance: Utterance, result: Result) -> list[Any]:
+        """Return what each output takes."""
+        values = [self._format(utterance, result)]
+        if self.task.lattices:
+            from wfst_asr.lattice.kaldi import lattice_text
 
-        return text, lattice_text(utterance.id, result.lattice, self.decoder.graph.words)
+            values.append(lattice_text(one_field(utterance.id), result.lattice, self.decoder.graph.words))
+        return values
 
-    def _format(self, utterance: Utterance, result: Result) -> str:
+    def _format(self, utterance: Utterance, result: Result) -> str | tuple[str, list[Cue]]:
         task = self.task
         if task.format == "text":
             if not task.nbest:
@@ -127,7 +126,7 @@ class Decoding:
         if task.format == "ctm":
             return ctm_lines(utterance, [p for w in result.words for p in w.phones] if task.phones else result.words)
         recording, offset = recording_of(utterance)
-        return json.dumps([utterance.id, recording, cues_of(result, offset)]) + "\n"
+        return recording, cues_of(result, offset)
 
 
 def _decoder(task: DecodeTask, settings: dict[str, Any]) -> Any:
@@ -151,10 +150,16 @@ def _decoder(task: DecodeTask, settings: dict[str, Any]) -> Any:
     return Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **settings)
 
 
-def cues_of(result: Result, offset: float) -> list[Cue]:
-    words = [Cue(offset + w.start, offset + w.end, w.text) for w in result.words if w.start is not None and w.end]
-    if words and result.text != result.spoken:  # a written form has no times of its own, only the sentence's
-        written, start, end = result.text.split(), words[0].start, words[-1].end
-        step = (end - start) / max(1, len(written))
-        words = [Cue(start + i * step, start + (i + 1) * step, text) for i, text in enumerate(written)]
-    return make_cues([word._replace(text=" ".join(word.text.split())) for word in words if word.text.strip()])
+@dataclass(frozen=True)
+class Lattices(Output):
+    """Kaldi's text lattices, and their word table."""
+
+    table: str
+    words: "WordTable"
+
+    @contextmanager
+    def open(self) -> Iterator[Write]:
+        from wfst_asr.lattice.kaldi import writing_lattices
+
+        with writing_lattices(self.path, self.words, self.table) as write:
+            yield lambda texts: write("".join(texts))

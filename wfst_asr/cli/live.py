@@ -1,51 +1,62 @@
 """Decodes input as it arrives, and writes each utterance as soon as a pause ends it."""
 
-import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
+from typing import TYPE_CHECKING
 
-from wfst_asr.batch.corpus import Corpus
-from wfst_asr.batch.decoding import Decoding, cues_of
-from wfst_asr.batch.outputs import Output, Write
-from wfst_asr.batch.runner import check_paths
+from wfst_asr.batch import Inputs
+from wfst_asr.cli.tasks.decode import Decoding
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import appending
+from wfst_asr.io.outputs import Output, Write
 from wfst_asr.io.results import json_line, recording_of
 from wfst_asr.io.subtitles import HEADERS, format_cue, lingering
+from wfst_asr.io.text import one_line
 from wfst_asr.io.utterance import Utterance
 from wfst_asr.result import Result, Seconds
 
+if TYPE_CHECKING:
+    from rich.live import Live
+
 STEP: Seconds = 0.2  # of input, at most, between partial results
 
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-def run_live(work: Decoding, corpus: Corpus, outputs: Sequence[Output], endpoint: Seconds) -> None:
-    """Ctrl-C is how a live recording ends, so the outputs are kept, with the words that were under way."""
-    check_paths(outputs, work.task, corpus)
-    utterances = replace(corpus, sample_rate=corpus.sample_rate or (work.model and work.model.sample_rate)).read()
+
+def run_live(work: Decoding, inputs: Inputs, output: str, others: Sequence[Output], endpoint: Seconds) -> None:
+    """Append each utterance to `output`. Ctrl-C is how a live recording ends, so the words under way are kept."""
+    utterances = replace(inputs, sample_rate=inputs.sample_rate or (work.model and work.model.sample_rate)).read()
     recording = next(utterances)
     if second := next(utterances, None):
         raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
     with ExitStack() as stack:
-        writers = [stack.enter_context(output.open()) for output in outputs]
+        append = stack.enter_context(appending(output))
+        listener = _Listener(work, recording, append, [stack.enter_context(other.open()) for other in others])
+        stack.callback(listener.show, "")
         try:
-            interrupted = _Listener(work, recording, writers).listen(endpoint)
+            interrupted = listener.listen(endpoint)
         except FormatError as error:
+            if listener.n_ended:
+                stack.close()  # as if all went well, so that the other outputs keep those utterances too
             raise FormatError(recording.explain(error)) from error
     if interrupted:
         raise KeyboardInterrupt
 
 
 class _Listener:
-    def __init__(self, work: Decoding, recording: Utterance, writers: list[Write]) -> None:
-        self._work, self._format, self._writers = work, work.task.format, writers
+    def __init__(
+        self, work: Decoding, recording: Utterance, append: Callable[[bytes], None], others: list[Write]
+    ) -> None:
+        self._work, self._format, self._append, self._others = work, work.task.format, append, others
         self._recording = recording._replace(segment=recording_of(recording))
-        self._n_ended, self._cue_numbers = 0, count(1)
+        self.n_ended, self._cue_numbers, self._header = 0, count(1), HEADERS.get(self._format, "")
         self._partial: list[tuple[str, bool]] = []
-        self._shown = ""
+        self._line: Live | None = None
         self._busy = self._interrupted = False
 
     def listen(self, endpoint: Seconds) -> bool:
@@ -55,8 +66,11 @@ class _Listener:
         stream = work.decoder.stream(bias=work.bias(self._recording), endpoint=endpoint, sample_rate=rate)
         step = max(1, round(STEP * (rate or 1 / (work.decoder.frame_shift or STEP))))
         blocks = source.blocks() if isinstance(source, Audio) else [source]
-        self._writers[0](HEADERS.get(self._format, ""))
-        usual = {number: signal.signal(number, self._interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+        usual = {
+            number: signal.signal(number, self._interrupt)
+            for number in _ENDING_SIGNALS
+            if signal.getsignal(number) != signal.SIG_IGN
+        }
         try:
             for chunk in (block[start : start + step] for block in blocks for start in range(0, len(block), step)):
                 self._busy = True
@@ -75,7 +89,7 @@ class _Listener:
                 signal.signal(number, handler)
         if (last := stream.finish()).nearest or last.text:
             self._end(last)
-        self._show("")
+        self._write("")  # a recording with no words leaves a file with none
         return self._interrupted
 
     def _interrupt(self, *_: object) -> None:
@@ -85,20 +99,21 @@ class _Listener:
             raise KeyboardInterrupt
 
     def _utterance(self) -> Utterance:
-        return self._recording._replace(id=f"{self._recording.id}-{self._n_ended + 1:05}")
+        return self._recording._replace(id=f"{self._recording.id}-{self.n_ended + 1:05}")
 
     def _end(self, result: Result) -> None:
-        self._show("")
+        self.show("")
         result = self._work.checked(self._utterance(), result)
-        texts = list(self._work.texts(self._utterance(), result))
+        text, *others = self._work.values(self._utterance(), result)
         if self._format in HEADERS:
             # The next utterance is not known yet; the endpoint's silence is the room that there is.
-            cues = list(lingering(heard := cues_of(result, recording_of(self._recording)[1])))
+            cues = list(lingering(heard := text[1]))
             cues[-1:] = [cue._replace(end=heard[-1].end) for cue in cues[-1:]]
-            texts[0] = "".join(format_cue(self._format, next(self._cue_numbers), cue) for cue in cues)
-        for write, text in zip(self._writers, texts, strict=True):
-            write(text)
-        self._n_ended, self._partial = self._n_ended + 1, []
+            text = "".join(format_cue(self._format, next(self._cue_numbers), cue) for cue in cues)
+        self._write(text)
+        for write, value in zip(self._others, others, strict=True):
+            write([value])
+        self.n_ended, self._partial = self.n_ended + 1, []
 
     def _update(self, result: Result) -> None:
         if (words := [(word.text, word.final) for word in result.words]) == self._partial:
@@ -106,13 +121,24 @@ class _Listener:
         self._partial = words
         if self._format == "jsonl":
             fields = result.to_dict(self._work.task.phones)
-            self._writers[0](
-                json_line(self._utterance(), {"partial": True, "text": result.text, "words": fields["words"]})
-            )
+            self._write(json_line(self._utterance(), {"partial": True, "text": result.text, "words": fields["words"]}))
         else:
-            self._show(result.text[1 - shutil.get_terminal_size().columns :])
+            self.show(result.text)
 
-    def _show(self, text: str) -> None:
-        if text or self._shown:
-            print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
-            self._shown = text
+    def _write(self, text: str) -> None:
+        self._append((self._header + text).encode("utf-8", "replace"))
+        self._header = ""
+
+    def show(self, text: str) -> None:
+        """Put the words so far on the terminal, in place of those before."""
+        if self._line and not text:
+            self._line.stop()
+            self._line = None
+        elif text:
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+            self._line = self._line or Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._line.start()
+            self._line.update(one_line(text), refresh=True)

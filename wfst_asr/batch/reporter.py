@@ -6,9 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from wfst_asr.batch.work import Done
 from wfst_asr.io.audio import Audio, Samples
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 QUIET_SECONDS = 1.0  # a shorter run shows no progress
 TERMINAL_SECONDS, LOG_SECONDS = 0.25, 10.0  # between reports
@@ -17,12 +21,13 @@ LISTING_SECONDS = 20e-6  # about what it takes to count one utterance
 log = logging.getLogger(__name__)
 
 
-class Progress:
+class Reporter:
     def __init__(self, count: Callable[[], int | None]) -> None:
         self.n_done = self.n_failed = 0
         self._count: Callable[[], int | None] | None = count
         self._total: int | None = None
-        self._terminal, self._shown = sys.stderr.isatty(), ""
+        self._terminal = sys.stderr.isatty()
+        self._bar: Progress | None = None
         self.start()
 
     def start(self) -> None:
@@ -33,8 +38,6 @@ class Progress:
     def add(self, done: Done) -> None:
         self.n_done += done.n_utterances
         self.n_failed += len(done.errors)
-        if done.errors or done.warnings:
-            self.clear()
         for message in done.warnings:
             log.warning("Warning: %s", message)
         for message in done.errors:
@@ -47,9 +50,8 @@ class Progress:
             self._due = now + (TERMINAL_SECONDS if self._terminal else LOG_SECONDS)
 
     def clear(self) -> None:
-        if self._shown:
-            print(" " * len(self._shown), end="\r", file=sys.stderr, flush=True)
-            self._shown = ""
+        if self._bar:
+            self._bar.stop()
 
     def summarise(self) -> None:
         seconds = time.monotonic() - self._began
@@ -69,11 +71,23 @@ class Progress:
         if self._total:
             left = _clock(max(0, self._total - self.n_done) / rate)
             line = f"{self.n_done:,} of {self._total:,} utterances, {rate:,.1f} a second, {left} left"
-        if self._terminal:
-            print(line.ljust(len(self._shown)), end="\r", file=sys.stderr, flush=True)
-            self._shown = line
-        else:
-            log.info(line)
+        if not self._terminal:
+            return log.info(line)
+        self._bar = self._bar or _bar()
+        self._bar.update(self._bar.task_ids[0], description=line, completed=self.n_done, total=self._total)
+        self._bar.start()
+        self._bar.refresh()
+
+
+def _bar() -> "Progress":
+    """Return a bar with no thread of its own, since workers may yet be forked."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
+
+    columns, console = (BarColumn(20), "{task.description}"), Console(stderr=True)
+    bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+    bar.add_task("", total=None)
+    return bar
 
 
 def watched(audio: Audio, name: str) -> Audio:
@@ -83,7 +97,7 @@ def watched(audio: Audio, name: str) -> Audio:
         n_samples, due = 0, time.monotonic() + LOG_SECONDS
         for block in audio.read():
             if time.monotonic() >= due:
-                log.info(f"{name}: at {_clock(n_samples / audio.rate)} of the recording".ljust(70))  # covers a report
+                log.info(f"{name}: at {_clock(n_samples / audio.rate)} of the recording")
                 due = time.monotonic() + LOG_SECONDS
             n_samples += len(block)
             yield block

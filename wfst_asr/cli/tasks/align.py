@@ -1,12 +1,10 @@
 """The task of `wfst-asr align`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from wfst_asr.acoustic.pipeline import Speaker
-from wfst_asr.batch.outputs import Files
 from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.evaluate.alignment import NO_PRONUNCIATION, NOT_SAID, NOT_WRITTEN, POOR_FIT, Aligner, Alignment, Problem
 from wfst_asr.io.results import ctm_lines, json_line, recording_of
@@ -36,7 +34,7 @@ class AlignTask:
 
     @property
     def files(self) -> list[str]:
-        return [path for path in (self.graph, self.model) if path and os.path.isabs(path)]
+        return [path for path in (self.graph, self.model) if path]
 
     def start(self) -> "Aligning":
         return Aligning(self)
@@ -52,7 +50,7 @@ class Aligning:
                 "such as 0.02 for wav2vec 2.0 or 0.01 for Kaldi's features"
             )
 
-    def __call__(self, utterance: Utterance, speaker: Speaker | None) -> Sequence[str]:
+    def __call__(self, utterance: Utterance, speaker: Speaker | None) -> list[Any]:
         task = self.task
         text = task.transcripts if isinstance(task.transcripts, str) else task.transcripts.get(utterance.id)
         if text is None:
@@ -65,9 +63,9 @@ class Aligning:
             warn(f"{utterance.place}: {_describe(problem)}")
         if (more := len(alignment.problems) - _SHOWN_PROBLEMS) > 0:
             warn(f"{utterance.place}: it has {more:,} more problems; --format jsonl and textgrid list them all")
-        return (self._format(utterance, alignment),)
+        return [self._format(utterance, alignment)]
 
-    def _format(self, utterance: Utterance, alignment: Alignment) -> str:
+    def _format(self, utterance: Utterance, alignment: Alignment) -> str | tuple[str, str]:
         if self.task.format == "ctm":
             return ctm_lines(utterance, alignment.phones if self.task.phones else alignment.words)
         offset = recording_of(utterance)[1]
@@ -84,7 +82,7 @@ class Aligning:
                 (start, max(end, min(start + (self.aligner.frame_shift or 0), alignment.duration or 0)), text)
                 for start, end, text in (_interval(p._replace(text=f"{p.kind}: {p.text}")) for p in alignment.problems)
             ]
-        return Files.entry(f"{utterance.id}.TextGrid", textgrid(tiers, alignment.duration or 0, offset))
+        return utterance.id, textgrid(tiers, alignment.duration or 0, offset)
 
 
 def _fields(unit: Any, offset: float = 0) -> dict[str, Any]:

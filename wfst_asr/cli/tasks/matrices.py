@@ -1,0 +1,60 @@
+"""The tasks of `wfst-asr scores` and `wfst-asr features`, which make a matrix of each utterance."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from wfst_asr.acoustic.base import AcousticModel
+from wfst_asr.acoustic.frontend import FrontEnd
+from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.model import load_model
+from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.errors import FormatError
+from wfst_asr.io.audio import Audio
+from wfst_asr.io.utterance import Matrix, Source, Utterance
+
+
+class Computing(NamedTuple):
+    model: AcousticModel | None
+    compute: Callable[[Source, Speaker | None], Matrix]
+
+    def __call__(self, utterance: Utterance, speaker: Speaker | None) -> list[tuple[str, Matrix]]:
+        return [(utterance.id, self.compute(utterance.load(), speaker))]
+
+
+class ScoresTask(NamedTuple):
+    model: str
+
+    @property
+    def files(self) -> list[str]:
+        return [self.model]
+
+    def start(self) -> Computing:
+        model = load_model(self.model)
+        return Computing(model, model.scores)
+
+
+class FeaturesTask(NamedTuple):
+    folder: str | None
+    config: str | None
+    processed: bool
+
+    @property
+    def files(self) -> list[str]:
+        return [path for path in (self.folder, self.config) if path]
+
+    def start(self) -> Computing:
+        if self.folder:
+            model = GmmModel.load(self.folder)
+            if self.processed:
+                return Computing(model, lambda source, who: model.pipeline.apply(model.raw_features(source), who))
+            front = model.hearing()
+        else:
+            front = FrontEnd.load(Path(self.config)) if self.config else FrontEnd("mfcc", {"use-energy": False})
+
+        def compute(source: Source, _: Speaker | None) -> Matrix:
+            if not isinstance(source, Audio):
+                raise FormatError("this is a matrix already; give audio, or pass --processed to transform it")
+            return front.features(source)
+
+        return Computing(None, compute)
