@@ -17,6 +17,7 @@ from wfst_asr.io.text import read_text
 from wfst_asr.lm import vocabulary
 from wfst_asr.lm.arpa import read_arpa, write_arpa
 from wfst_asr.lm.automaton import Arcs, Automaton
+from wfst_asr.lm.load import load
 
 strict = pytest.mark.filterwarnings("error::wfst_asr.errors.InputWarning")
 lenient = pytest.mark.filterwarnings("ignore::wfst_asr.errors.InputWarning")
@@ -198,3 +199,23 @@ def test_other_toolkits_files_score_by_the_back_off_formula(data):
             words = [word for pick in picks for word in ngrams[pick]]
             expected = sentence_cost(table, model.order, words)
             assert automaton_cost(automaton, model.words, words) == pytest.approx(expected, abs=1e-3), path
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"mmap lm http://kheafield.com/code format version 5\n\0\0\0\x80?", "KenLM binary.*build_binary"),
+        (b"Trie Language Model\x03\x90\x01\0\0", "Sphinx binary.*sphinx_lm_convert"),
+        (b"\x11\0\0\0Darpa Trigram LM\0", "Sphinx binary"),
+        (b"\xd6\xfd\xb2\x7e\x06\0\0\0vector", "OpenGrm.*ngramprint --ARPA"),
+        (b"SRILM_BINARY_NGRAM_002\nmaxorder 3\n\0", "SRILM binary"),
+        (b"iARPA\r\n\r\n\\data\\\r\nngram 1=2\r\n", "iARPA.*compile-lm"),
+    ],
+    ids=range(6),
+)
+def test_another_toolkits_model_is_named_with_the_way_to_an_arpa_file(tmp_path, content, message):
+    (tmp_path / "lm.bin").write_bytes(content)
+    (tmp_path / "lm.gz").write_bytes(gzip.compress(content))
+    for read, name in ((load, "lm.bin"), (load, "lm.gz"), (read_arpa, "lm.bin")):
+        with pytest.raises(FormatError, match=f"{name}: .*{message}"):
+            read(tmp_path / name)
