@@ -5,7 +5,7 @@ from itertools import product
 import pynini
 import pytest
 
-from wfst_asr.errors import FormatError, InputWarning
+from wfst_asr.errors import FormatError
 
 HEADER = "#JSGF V1.0;\ngrammar g;\n"
 
@@ -78,9 +78,39 @@ def test_left_and_centre_recursion_are_refused_by_name(jsgf, rules):
         jsgf(f"public <top> = <r> end; {rules}")
 
 
-def test_a_tag_after_recursion_is_given_up_rather_than_the_grammar(jsgf):
-    with pytest.warns(InputWarning, match="ignored the tags of rule r"):
-        assert jsgf("public <a> = <r> {all}; <r> = one [<r> {rest}];")("one one").tags == {"all": "one one"}
+def test_a_tag_after_recursion_takes_effect(jsgf):
+    grammar = jsgf("public <a> = <r> {all} stop {end}; <r> = (one | two) [<r> {rest}];")
+    assert grammar("one two one stop").tags == {"all": "one two one", "rest": ["one", "two one"], "end": "stop"}
+
+
+@pytest.mark.parametrize("tag", ["out.size = rules.cup", "size = $cup", "size = $$"])
+def test_a_rule_with_no_tag_has_the_value_of_its_last_reference(jsgf, tag):
+    grammar = jsgf(f'public <a> = give me <cup> {{{tag}}}; <cup> = a <size> cup; <size> = large {{"L"}};')
+    assert grammar("give me a large cup").tags == {"size": "L"}
+
+
+def test_a_name_that_several_rules_give_is_a_list_beside_assignments_too(jsgf):
+    grammar = jsgf("public <a> = <items> {n = 1}; <items> = (tea | milk) {item} [and <items>];")
+    assert grammar("tea and milk").tags == {"item": ["tea", "milk"], "n": 1}
+
+
+def test_brackets_nest_as_deep_as_the_limit_says(jsgf):
+    assert "a a z" in jsgf("public <a> = " + "[b | a " * 199 + "[a]" + "] {t}" * 199 + " z;")
+
+
+def test_an_import_comes_from_the_top_of_its_package_and_from_no_folder_above(loaded, tmp_path):
+    def write(path, text):
+        (path := tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#JSGF V1.0; {text}")
+        return path
+
+    main = write("project/com/acme/main.gram", "grammar com.acme.main; import <org.polite.*>; public <a> = <please>;")
+    for stray in ("org/polite.gram", "polite.gram"):
+        write(stray, "grammar org.polite; public <please> = stray;")
+    with pytest.raises(FormatError, match=r"no org/polite\.gram"):
+        loaded(main)
+    write("project/org/polite.gram", "grammar org.polite; public <please> = please;")
+    assert "please" in loaded(main)
 
 
 def test_weights_are_relative_and_may_be_large(jsgf):

@@ -94,10 +94,64 @@ def test_literal_tags_are_the_values_of_their_rules(abnf):
     assert grammar("yeah nope").tags == {"answer": ["yes", "a=b"]}
 
 
-def test_script_is_never_run(xml):
-    with pytest.warns(InputWarning, match="ignored 1 tag.*never run"):
-        grammar = xml('<rule id="a">go <tag>out.n = 1 + f(2);</tag><tag>out.m = 1</tag></rule>')
-    assert grammar("go").tags == {"m": 1}
+@pytest.mark.parametrize(
+    "script", ["out.n = 1 + f(2);", "if (rules.b) out = 1", "out = rules.b - 1", "n = rules.b / 2", "out = x", "out--"]
+)
+def test_script_that_is_not_understood_is_refused(xml, script):
+    with pytest.raises(FormatError, match=r"g\.grxml:1:\d+: rule a has the tag .*never run"):
+        xml(f'<rule id="a">go <tag>{script}</tag></rule>')
+
+
+# The values follow from the W3C's SISR 1.0: its default assignment, and ECMAScript's for the rest.
+@pytest.mark.parametrize(
+    ("cup", "value"),
+    [
+        ("a $size cup", "L"),
+        ("$article $size cup", "L"),
+        ("$article $size $noun", "cup"),
+        ("a large cup", "a large cup"),
+        ("a $size cup {out.kind = 1}", {"kind": 1}),
+        ("a $size {out.x = 1; out = rules.size} cup", "L"),
+        ("a $size $thing {out = rules.thing; out.size = rules['size']}", {"kind": "cup", "size": "L"}),
+        (
+            "a $size cup {out.a = new Object(); out.a.b = rules.size; /* ; */ out.a.c = 2 // two}",
+            {"a": {"b": "L", "c": 2}},
+        ),
+        ("a {out = meta.current().text} $size cup", "a large cup"),
+        ("$article $size cup {out = rules.article * 10 + 2.5 * 2}", 15),
+        ("{out = '#'} $article {out += rules.article + 1} $size {out += '+' + rules.size} cup", "#2+L"),
+    ],
+)
+def test_a_rule_has_the_value_that_sisr_gives_it(abnf, cup, value):
+    grammar = abnf(f"""
+        $a = give me $cup {{out.cup = rules.cup}}; $cup = {cup};
+        $article = a {{out = 1}}; $size = large {{out = "L"}}; $noun = cup; $thing = cup {{out.kind = "cup"}};
+    """)
+    assert grammar("give me a large cup").tags == {"cup": value}
+
+
+def test_a_rule_with_no_tag_has_the_value_of_its_last_reference_in_xml(xml):
+    grammar = xml("""
+        <rule id="a"><ruleref uri="#cup"/><tag>out.size = rules.cup;</tag></rule>
+        <rule id="cup">a <ruleref uri="#size"/> cup</rule>
+        <rule id="size">large<tag>out = "L";</tag></rule>""")
+    assert grammar("a large cup").tags == {"size": "L"}
+
+
+def test_an_assignment_after_recursion_sees_the_inner_value(abnf):
+    grammar = abnf("""
+        $a = $sum {out.total = rules.sum} done;
+        $sum = $n {out = rules.n} [plus $sum {out = rules.n + rules.sum}];
+        $n = one {out = 1} | two {out = 2};
+    """)
+    assert grammar("two plus one plus two done").tags == {"total": 5}
+
+
+def test_a_reference_becomes_a_path_as_the_platform_writes_it(abnf, monkeypatch):
+    nturl2path = pytest.importorskip("nturl2path")
+    monkeypatch.setattr("urllib.request.url2pathname", nturl2path.url2pathname)
+    with pytest.raises(FormatError, match=re.escape(r"there is no file C:\my g\x.gram")):
+        abnf("$a = $<file:///C:/my%20g/x.gram>;")
 
 
 def test_elements_of_other_namespaces_are_left_out_with_one_warning(xml):

@@ -102,6 +102,19 @@ def test_imports_are_found_from_the_top_of_a_project(loaded, tmp_path):
     assert loaded(tmp_path / "en" / "g.grm")("uno x").written == "1 x"
 
 
+def test_an_import_is_not_taken_from_a_folder_above_the_project(loaded, tmp_path, monkeypatch):
+    (project := tmp_path / "project").mkdir()
+    (project / "en" / "home").mkdir(parents=True)
+    (main := project / "en" / "home" / "g.grm").write_text("import 'u.grm' as u; export A = u.S;")
+    for folder in (tmp_path, project / "en"):
+        (folder / "u.grm").write_text('export S = "stray";')
+    with pytest.raises(FormatError, match=r"there is no u\.grm"):
+        loaded(main)
+    (project / "u.grm").write_text('export S = "own";')
+    monkeypatch.chdir(project)
+    assert "own" in loaded(main)
+
+
 def test_only_check_evaluates_rules_that_are_not_needed(thrax, tmp_path):
     assert "a" in thrax("""unused = StringFile['missing.tsv']; export A = "a";""")
     with pytest.raises(FormatError, match=r"no missing\.tsv"):

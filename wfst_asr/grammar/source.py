@@ -1,6 +1,7 @@
 """A grammar file's text, and errors that point into it."""
 
 import codecs
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -29,10 +30,24 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def find_near(origin: Path, name: str) -> Path | None:
-    """Grammars name files from the top of a project: the folder of `origin`, one above it, or the current one."""
-    folders = [origin.parent, *origin.absolute().parents[1:], Path()]
-    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+class SearchPath:
+    """Finds the files that a grammar names. They are named from the top of its project, which only they can show.
+
+    A folder above is tried only if the name starts with a folder that holds the naming file, or lies beside its own.
+    """
+
+    def __init__(self) -> None:
+        self.tops: list[Path] = []  # known so far
+
+    def find(self, origin: Path, name: str) -> Path | None:
+        here, (first, *rest) = Path(os.path.abspath(origin)).parent, Path(name).parts or ("",)
+        self.tops = self.tops or [origin.parent]
+        above = [top for top in here.parents if rest and (top == here.parent or here.is_relative_to(top / first))]
+        for top in (origin.parent, *self.tops, Path(), *above):
+            if (top / name).is_file():
+                self.tops += [top] if top in above else []
+                return top / name
+        return None
 
 
 @dataclass(frozen=True, eq=False)

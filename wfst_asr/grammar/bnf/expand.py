@@ -5,6 +5,7 @@ itself at its very end meets the same state again and closes a loop; anywhere el
 """
 
 import math
+import sys
 from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import pynini
 
-from wfst_asr.errors import warn
 from wfst_asr.fst.arrays import Arcs, make_arcs
 from wfst_asr.grammar import tags
 from wfst_asr.grammar.bnf import script
@@ -33,6 +33,8 @@ from wfst_asr.grammar.source import MAX_NESTING
 
 MAX_ARCS = 5_000_000
 
+_FRAMES_PER_BRACKET = 10  # of Python's stack: seven to build an alternative, repeat and tag, and the caller's share
+
 
 class _Call(NamedTuple):
     """A rule being built, the state after it, and the references around it that have more to follow."""
@@ -43,11 +45,11 @@ class _Call(NamedTuple):
 
 
 class _Unbounded(Exception):
-    def __init__(self, circle: tuple[tuple[Rule, Reference], ...]) -> None:
-        self.circle = circle
+    """Has the rule and the reference in it that would unfold for ever."""
 
 
 def expand(document: Document, names: list[str]) -> Rules:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_BRACKET * MAX_NESTING))
     roots = [document.rules[name] for name in names]
     reached = _reach(roots)
     _reach(rule for rule in document.rules.values() if rule not in reached)  # a slip in an unused rule is still one
@@ -70,7 +72,8 @@ def _reach(roots: Iterable[Rule]) -> dict[Rule, list[Tag]]:
             if isinstance(part, Terminal):
                 continue
             if depth > MAX_NESTING:
-                raise rule.document.error(rule.offset, f"rule {rule.name} nests more than {MAX_NESTING} deep; split it")
+                message = f"rule {rule.name} nests brackets and repeats more than {MAX_NESTING} deep; split it"
+                raise rule.document.error(rule.offset, message)
             if isinstance(part, Tag):
                 reached[rule].append(part)
             elif isinstance(part, Choice) and math.isinf(sum(part.weights)):
@@ -102,15 +105,17 @@ def _check_size(rule: Rule, arcs: int) -> None:
 
 
 def _read_tags(found: list[tuple[Rule, Tag]]) -> dict[tuple[Document, str], list[str]]:
-    assigning = [(rule.document, tag.text) for rule, tag in found if tag.item is None or not script.is_name(tag.text)]
-    marks = {(document, text): script.read_tag(text, document.literal_tags) for document, text in assigning}
-    if unread := [key for key, value in marks.items() if value is None]:
-        document, text = unread[0]
-        warn(
-            f"{document.source.path}: ignored {len(unread)} tag(s) of script code, such as {tags.tidy(text)[:60]!r}, "
-            'since scripts are never run; use plain assignments, as in out.size = "large"'
-        )
-    return {key: value or [] for key, value in marks.items()}
+    marks = {}
+    for rule, tag in found:
+        if (key := (rule.document, tag.text)) not in marks and (tag.item is None or not script.is_name(tag.text)):
+            if (read := script.read_tag(tag.text, rule.document.literal_tags)) is None:
+                raise rule.document.error(
+                    rule.offset,
+                    f"rule {rule.name} has the tag {tags.tidy(tag.text)[:60]!r}, and script is never run; "
+                    'remove it, or use assignments, + and *, as in out.size = "large" or out = rules.tens + 1',
+                )
+            marks[key] = read
+    return marks
 
 
 def _cost(probability: float) -> float:
@@ -122,19 +127,16 @@ class _Expander:
         self.labels = {"": 0}
         self._marks = marks
         self._scoped = any(marks.values())  # only assignments need to know where rules begin and end
-        self._untagged: set[Rule] = set()
+        self._deferring = False
 
     def transducer(self, root: Rule) -> pynini.Fst:
         try:
             return self._unfold(root)
         except _Unbounded as unbounded:
-            circle = {rule for rule, _ in unbounded.circle} - self._untagged
-            rule, reference = unbounded.circle[-1]
-        if tagged := {rule for rule in circle if any(isinstance(part, Tag) for part, _ in walk(rule.body))}:
-            self._untagged |= tagged
-            fst = self.transducer(root)
-            warn(f"{rule.document.source.path}: ignored the tags of rule {rule.name}, as one follows its recursion")
-            return fst
+            rule, reference = unbounded.args
+        if not self._deferring:  # perhaps only tags follow the reference, and their marks can go before it
+            self._deferring = self._scoped = True
+            return self.transducer(root)
         raise rule.document.error(
             reference.offset,
             f"rule {rule.name} leads back to itself with more to follow (left or centre recursion), "
@@ -146,6 +148,7 @@ class _Expander:
         self._ends, self._costs = array("i"), array("f")
         self._entries: dict[tuple[Rule, int], int] = {}
         self._pending: list[_Call] = []
+        self._closing: dict[int, tuple[str, ...]] = {}  # the marks that alone lie between a state and its rule's end
         start = self._enter(_Call(root, 0, ()))
         while self._pending:
             call = self._pending.pop()
@@ -192,14 +195,15 @@ class _Expander:
 
     def _tag(self, tag: Tag, after: int, call: _Call) -> int:
         before = []
-        if call.rule in self._untagged:
-            marks = []
-        elif tag.item is not None and script.is_name(tag.text):
+        if tag.item is not None and script.is_name(tag.text):
             before, marks = [tags.mark(tags.TAG, tag.text.strip())], [tags.mark(tags.END_TAG)]
         else:
             marks = self._marks[call.rule.document, tag.text]
         for mark in reversed(marks):
-            after = self._emit(mark, after)
+            earlier = self._emit(mark, after)
+            if self._deferring and (after == call.exit or after in self._closing):
+                self._closing[earlier] = (mark, *self._closing.get(after, ()))
+            after = earlier
         state = after if tag.item is None else self._build(tag.item, after, call)
         return self._emit(before[0], state) if before else state
 
@@ -207,12 +211,15 @@ class _Expander:
         rule = call.rule.document.resolve(call.rule.document, reference)
         if not isinstance(rule, Rule):
             return self._build(rule, after, call)
+        if deferred := self._closing.get(after):
+            state = self._refer(reference, call.exit, call)
+            return self._emit(tags.mark(tags.DEFER) + "".join(deferred), state)
         if after == call.exit:
             letter, state = tags.CONTINUE, self._enter(call._replace(rule=rule))
         else:
             site = (call.rule, reference)
             if site in call.open:
-                raise _Unbounded((*call.open[call.open.index(site) :], site))
+                raise _Unbounded(*site)
             if len(call.open) > MAX_NESTING:
                 raise call.rule.document.error(reference.offset, f"rules nest more than {MAX_NESTING} deep; merge some")
             after = self._emit(tags.mark(tags.LEAVE), after) if self._scoped else after

@@ -49,6 +49,8 @@ Expansion = Terminal | Series | Choice | Repeat | Reference | Tag
 
 NULL, VOID = Series(()), Choice((), ())
 
+_BINDING: dict[type, int] = {Choice: 0, Series: 1, Tag: 2, Repeat: 3}
+
 
 @dataclass(eq=False)
 class Rule:
@@ -91,15 +93,14 @@ def words(text: str) -> Series:
 
 
 def walk(expansion: Expansion) -> Iterator[tuple[Expansion, int]]:
-    """Yield each part with its depth."""
+    """Yield each part with the brackets around it: one for each step down to what binds no more tightly."""
     pending = [(expansion, 0)]
     while pending:
         yield (top := pending.pop())
         part, depth = top
-        if isinstance(part, Series | Choice):
-            pending += [(item, depth + 1) for item in part.items]
-        elif isinstance(part, Repeat | Tag) and part.item is not None:
-            pending.append((part.item, depth + 1))
+        if (binding := _BINDING.get(type(part))) is not None:
+            items = part.items if isinstance(part, Series | Choice) else [getattr(part, "item", None) or NULL]
+            pending += [(item, depth + (_BINDING.get(type(item), 4) <= binding)) for item in items if item is not NULL]
 
 
 class Builder:

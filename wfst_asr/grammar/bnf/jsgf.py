@@ -19,7 +19,7 @@ from wfst_asr.grammar.bnf.expansions import (
     words,
 )
 from wfst_asr.grammar.rules import Rules, choose_rules
-from wfst_asr.grammar.source import Source, Syntax, find_near
+from wfst_asr.grammar.source import SearchPath, Source, Syntax
 from wfst_asr.io.text import compose
 
 _SPECIAL: dict[str, Expansion] = {"NULL": NULL, "VOID": VOID}
@@ -64,7 +64,7 @@ class _Library:
     """The files of one compilation, with the name of each and the rules that it imports."""
 
     def __init__(self, encoding: str) -> None:
-        self._encoding = encoding
+        self._encoding, self._search_path = encoding, SearchPath()
         self._documents: dict[Path, Document] = {}
         self._names: dict[Document, str] = {}
         self._imports: dict[Document, list[Reference]] = {}
@@ -81,6 +81,9 @@ class _Library:
                     raise document.error(offset, f"<{name}> is a special or qualified name; choose another")
                 document.define(name, body, public, offset)
             if len(self._documents) == 1:
+                package = self._names[document].split(".")[:-1]
+                if package and list(key.parent.parts[-len(package) :]) == package:
+                    self._search_path.tops = [path.parent, key.parents[len(package)]]
                 self._visible(document)
         return self._documents[key]
 
@@ -116,7 +119,7 @@ class _Library:
         if not grammar:
             raise document.error(request.offset, f"this names no grammar; write <GRAMMAR.{name}> or <{name}.*>")
         stems = (grammar.replace(".", "/"), grammar, grammar.rpartition(".")[2])
-        paths = (find_near(document.source.path, stem + suffix) for stem in stems for suffix in _SUFFIXES)
+        paths = (self._search_path.find(document.source.path, stem + suffix) for stem in stems for suffix in _SUFFIXES)
         if not (path := next(filter(None, paths), None)):
             raise document.error(request.offset, f"there is no {stems[0]}.gram; put it beside this file")
         other = self.open(path)

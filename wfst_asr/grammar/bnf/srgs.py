@@ -69,7 +69,9 @@ class _Library:
             raise document.error(
                 offset, f"{uri} is not a local file, and nothing is fetched; save it and name the copy"
             )
-        if not (path := Path(unquote(parts.path))).is_file():
+        from urllib.request import url2pathname  # slow to import
+
+        if not (path := Path(url2pathname(parts.path))).is_file():
             raise document.error(offset, f"there is no file {path}; correct the reference")
         return path
 

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pynini
 
 from wfst_asr.grammar.rules import suggest
-from wfst_asr.grammar.source import MAX_NESTING, Place, Source, find_near
+from wfst_asr.grammar.source import MAX_NESTING, Place, SearchPath, Source
 from wfst_asr.grammar.thrax import files, morphology  # noqa: F401 (it adds to BUILT_IN)
 from wfst_asr.grammar.thrax.evaluate import Scope, evaluate
 from wfst_asr.grammar.thrax.functions import BUILT_IN, Mode
@@ -23,7 +24,7 @@ class Project:
     """The files of one compilation, each read once."""
 
     def __init__(self, encoding: str) -> None:
-        self.encoding = encoding
+        self.encoding, self.search_path = encoding, SearchPath()
         self.modules: dict[Path, Module] = {}
         self.strings: list[tuple[str, Place]] = []
         self._importing: list[Path] = []
@@ -136,9 +137,9 @@ class Module(Mapping[str, Machine]):
                 logging.getLogger(__name__).info(f"{self.source.path}: compiled rule {name} in {seconds:.0f} s")
 
     def _find(self, name: str) -> Path:
-        if path := find_near(self.source.path, name):
+        if path := self.project.search_path.find(self.source.path, name):
             return path
-        raise Misuse(f"there is no {name} beside this file, in a folder above or in the current one; correct the path")
+        raise Misuse(f"there is no {name} beside this file; correct the path, or run from the folder that it starts in")
 
     def _string_file(self, path: str, inputs: Mode = "byte", outputs: Mode = "byte") -> Machine:
         rows = files.read_string_rows(Source.read(self._find(path), self.project.encoding))
@@ -153,8 +154,8 @@ class Module(Mapping[str, Machine]):
 
     def _load_from_far(self, path: str, rule: str) -> Machine:
         """An archive that has not been built is compiled from the grammar of the same name."""
-        here = self.source.path
-        grammar = None if find_near(here, path) else find_near(here, path.removesuffix(".far") + ".grm")
+        find = partial(self.project.search_path.find, self.source.path)
+        grammar = None if find(path) else find(path.removesuffix(".far") + ".grm")
         rules = self.project.module(grammar) if grammar else self.project.archive(self._find(path))
         if rule not in rules:
             raise Misuse(f"{path} has no rule {rule!r}{suggest(rule, rules)}; export it there")
