@@ -1,11 +1,13 @@
-"""Builds the C. The `wfst_asr/*/native/` folders become one extension, `wfst_asr._native`, with all their api.h."""
+"""Builds the C into one extension, `wfst_asr._native`, which offers what each `wfst_asr/*/native/api.h` declares."""
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cffi import FFI
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 ROOT = Path("wfst_asr")
 MSVC_FLAGS = "/O2 /std:c11"
@@ -25,8 +27,8 @@ def extension(scratch: str = "build") -> Extension:
     ffi.emit_c_code(str(glue))
     return Extension(
         "wfst_asr._native",
-        sources=[path.as_posix() for path in (glue, *sorted(ROOT.glob("*/native/*.c")))],
-        depends=[path.as_posix() for path in sorted(ROOT.glob("*/native/*.h"))],
+        sources=[path.as_posix() for path in (glue, *sorted(ROOT.rglob("*.c")))],
+        depends=[path.as_posix() for path in sorted(ROOT.rglob("*.h"))],
         include_dirs=[str(ROOT)],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
@@ -47,5 +49,24 @@ def declarations(text: str, seen: set[str]) -> str:
     return re.sub(r"^#(include|pragma).*$", "", re.sub(r'^#include "(.+)"$', spelled_out, text, flags=re.M), flags=re.M)
 
 
+class ParallelBuild(build_ext):
+    """Compiles an extension's files on all cores. setuptools' own `--parallel` works only across extensions."""
+
+    def build_extension(self, ext: Extension) -> None:
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources: list[str], **options: object) -> list[str]:
+            compile_in_turn([], **options)  # MSVC sets itself up on its first use, which two threads must not share
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(lambda source: compile_in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
+        super().build_extension(ext)
+
+
 if __name__ == "__main__":
-    setup(ext_modules=[extension()], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+    setup(
+        ext_modules=[extension()],
+        cmdclass={"build_ext": ParallelBuild},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )

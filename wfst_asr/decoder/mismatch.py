@@ -68,7 +68,7 @@ class Gauge:
         """A CTC word's boundary, and so its first piece, is paid for by the time that the word before it is marked."""
         while self._is_ctc and first > 1 and not self._sounds(path, first - 1):
             first -= 1
-        return lib.measure_fit(self._steps, ffi.from_buffer(path), first, last)
+        return lib.measure_fit(self._steps, ffi.from_buffer("Backpointer[]", path), first, last)
 
     def _sounds(self, path: Records, record: int) -> bool:
         mark = path["olabel"][record]

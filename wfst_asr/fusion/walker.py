@@ -19,6 +19,8 @@ UNWEIGHTED = Options(lm_weight=1, word_bonus=0, unknown_cost=0)
 CACHE_BYTES = 64 << 20
 UNKNOWN_WORD, UNKNOWN_LETTER = 8.0, 2.0  # what an n-gram charges for a word that it lacks, and for each of its bytes
 
+_SIZE = ffi.sizeof("FusionHypothesis")
+
 
 class Walker:
     """Its states are bytes that point into its graph, so they must never reach another walker.
@@ -30,12 +32,15 @@ class Walker:
         self._vocabulary, self._sign = vocabulary, sign
         lm = graph.lm.struct() if graph.lm else ffi.NULL
         fields = {
-            "cells": ffi.from_buffer(graph.packed.cells),
-            "returns": pointer(np.ascontiguousarray(graph.packed.returns)),
-            "lm": ffi.cast("void *", lm),
-            "request": ffi.cast("void *", request.struct),
-            "start": graph.packed.start,
-            "unknown_word": graph.unknown_word,
+            "graph": {
+                "cells": pointer(graph.packed.cells, "Cell"),
+                "returns": pointer(np.ascontiguousarray(graph.packed.returns)),
+                "n_contexts": 1,
+                "lm": lm,
+                "start": graph.packed.start,
+                "unknown_word": graph.unknown_word,
+            },
+            "request": request.struct,
             "wildcard": graph.calls.index(WILDCARD) if WILDCARD in graph.calls else -1,
             "open": not (graph.grammar or (graph.lm and options.closed_vocabulary)),
             "weight": options.lm_weight,
@@ -56,11 +61,11 @@ class Walker:
         letters, pause = self._vocabulary.letters[token], token == self._vocabulary.pause
         places, cost = _room(), ffi.new("float *")
         ffi.memmove(places, state, len(state))
-        n = lib.fusion_advance(self._language, places, len(state) // lib.PLACE_SIZE, letters, len(letters), pause, cost)
+        n = lib.fusion_advance(self._language, places, len(state) // _SIZE, letters, len(letters), pause, cost)
         return self._sign * cost[0], _state(places, n)
 
     def finish(self, state: bytes) -> float:
-        return self._sign * lib.fusion_finish(self._language, state, len(state) // lib.PLACE_SIZE)
+        return self._sign * lib.fusion_finish(self._language, _hypotheses(state), len(state) // _SIZE)
 
     def words(self, parts: list[str]) -> list[tuple[int, int, int]]:
         """Return the best path's words, each with its first part and the one after its last. -1 is spelled out."""
@@ -74,7 +79,7 @@ class Walker:
 
 def _costs(language: Any, vocabulary: Vocabulary, sign: int, state: bytes) -> Costs:
     costs = np.empty(len(vocabulary.letters), np.float32)
-    if not lib.fusion_costs(language, state, len(state) // lib.PLACE_SIZE, vocabulary.struct, pointer(costs)):
+    if not lib.fusion_costs(language, _hypotheses(state), len(state) // _SIZE, vocabulary.struct, pointer(costs)):
         raise MemoryError
     costs *= sign
     costs.flags.writeable = False
@@ -82,8 +87,12 @@ def _costs(language: Any, vocabulary: Vocabulary, sign: int, state: bytes) -> Co
 
 
 def _room() -> Any:
-    return ffi.new("char[]", lib.MAX_PLACES * lib.PLACE_SIZE)
+    return ffi.new("FusionHypothesis[]", lib.MAX_HYPOTHESES)
+
+
+def _hypotheses(state: bytes) -> Any:
+    return ffi.from_buffer("FusionHypothesis[]", state)
 
 
 def _state(places: Any, n: int) -> bytes:
-    return ffi.buffer(places, n * lib.PLACE_SIZE)[:]
+    return ffi.buffer(places, n * _SIZE)[:]

@@ -1,4 +1,4 @@
-"""Which score column can follow which. An HMM search looks ahead along these pairs: search/native/outlook.c."""
+"""Which score column can follow which. An HMM search looks ahead along these pairs: search/native/lookahead.c."""
 
 from dataclasses import replace
 from typing import TypeVar

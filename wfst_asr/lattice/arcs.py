@@ -10,7 +10,7 @@ from wfst_asr.errors import UnsupportedError
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
-from wfst_asr.search.path import FRAME_MARGIN, RECORD, Records
+from wfst_asr.search.path import RECORD, Records
 from wfst_asr.search.search import Network
 
 MAX_ARCS = 20_000_000  # of a lattice that is being rescored
@@ -21,8 +21,8 @@ Arcs = NDArray[Any]
 
 def join_words(network: Network, records: bytes, calls: bytes, beam: float, max_ways: int) -> Any:
     """Return the C's `WordLattice` of the search's records."""
-    sizes = len(records) // RECORD.itemsize, len(calls) // FRAME_MARGIN.itemsize
-    lattice = lib.lattice_of(network.struct, records, sizes[0], calls, sizes[1], beam, max_ways)
+    steps, margins = ffi.from_buffer("Backpointer[]", records), ffi.from_buffer("FrameMargin[]", calls)
+    lattice = lib.lattice_of(network.struct, steps, len(steps), margins, len(margins), beam, max_ways)
     if not lattice:
         raise MemoryError
     return ffi.gc(lattice, lib.lattice_free)

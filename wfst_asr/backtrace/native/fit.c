@@ -1,65 +1,85 @@
+/* Adds up a path's excess, in all and over its worst stretch. */
 #include "backtrace/native/api.h"
-#include "search/native/api.h"
+#include "search/native/spans.h"
 
-/* Walks along a path, adding up its arcs. A unit lasts from its record until the next unit's. */
+/* A stretch of a path, which grows at its end. A unit lasts from its backpointer until the next unit's. */
 typedef struct {
-    const Backpointer *record, *end;
+    const Backpointer *next, *end;
     int32_t unit; /* -1 before an HMM's first */
     double excess, steps;
-} Walk;
+} Stretch;
 
-static Walk walk_from(const FitScale *steps, const Backpointer *path, int32_t first, int32_t last) {
-    Walk walk = {.record = path + first, .end = path + last, .unit = steps->blank};
-    while (first > 1 && path[first - 1].olabel > FIRST_UNIT)
-        first--;
-    if (path[first - 1].olabel <= FIRST_UNIT)
-        walk.unit = FIRST_UNIT - path[first - 1].olabel;
-    return walk;
+static Stretch stretch_from(const FitScale *scale, const Backpointer *path, int32_t first, int32_t last) {
+    const Backpointer *before = path + first - 1;
+    while (before > path && !has_unit(before))
+        before--;
+    return (Stretch){.next = path + first, .end = path + last, .unit = has_unit(before) ? unit_of(before) : scale->blank};
 }
 
-static void take_arc(const FitScale *steps, Walk *walk) {
-    const Backpointer *record = walk->record++;
-    int32_t frames = record->frame - record[-1].frame;
-    walk->excess += record->cost - record[-1].cost - record->graph;
-    walk->excess -= walk->unit == steps->blank ? frames * steps->blank_penalty : 0;
-    if (record->olabel <= FIRST_UNIT)
-        walk->unit = FIRST_UNIT - record->olabel;
-    walk->steps += !steps->letters ? frames : record->olabel <= FIRST_UNIT ? steps->letters[walk->unit] : 0;
+static void restart(Stretch *stretch) {
+    stretch->excess = 0;
+    stretch->steps = 0;
 }
 
-/* Go on to the next unit or word. The lattice's own records are passed over, so that its beam changes nothing. */
-static void go_on(const FitScale *steps, Walk *walk) {
+static void take_arc(const FitScale *scale, Stretch *stretch) {
+    const Backpointer *arc = stretch->next, *before = arc - 1;
+    const int32_t frames = arc->frame - before->frame;
+    stretch->next++;
+    stretch->excess += arc->cost - before->cost - arc->graph;
+    if (stretch->unit == scale->blank)
+        stretch->excess -= frames * scale->blank_penalty;
+    if (has_unit(arc))
+        stretch->unit = unit_of(arc);
+    if (!scale->letters)
+        stretch->steps += frames;
+    else if (has_unit(arc))
+        stretch->steps += scale->letters[stretch->unit];
+}
+
+/* Go on to the next unit or word. The lattice's own backpointers are passed over, so that its beam changes nothing. */
+static void extend(const FitScale *scale, Stretch *stretch) {
     do
-        take_arc(steps, walk);
-    while (walk->record < walk->end && (walk->record[-1].olabel == JOIN || walk->record[-1].olabel == NO_OLABEL));
+        take_arc(scale, stretch);
+    while (stretch->next < stretch->end && (stretch->next[-1].olabel == JOIN || stretch->next[-1].olabel == NO_OLABEL));
 }
 
 /* Return the rate of the stretch whose excess is furthest above `rate` a step. */
-static double worst_at(const FitScale *steps, Walk walk, double rate) {
+static double worst_above(const FitScale *scale, Stretch stretch, double rate) {
     double most = 0, worst = 0;
-    while (walk.record < walk.end) {
-        go_on(steps, &walk);
-        double above = walk.excess - rate * walk.steps;
-        if (above > most)
-            most = above, worst = walk.excess / (walk.steps + steps->slack);
-        else if (above <= 0)
-            walk.excess = walk.steps = 0;
+    while (stretch.next < stretch.end) {
+        extend(scale, &stretch);
+        const double above = stretch.excess - rate * stretch.steps;
+        if (above > most) {
+            most = above;
+            worst = stretch.excess / (stretch.steps + scale->slack);
+        } else if (above <= 0) {
+            restart(&stretch);
+        }
     }
     return worst;
 }
 
-Fit measure_fit(const FitScale *steps, const void *path, int32_t first, int32_t last) {
-    Walk walk = walk_from(steps, path, first, last);
-    Fit fit = {0};
-    /* Dinkelbach's method: the rate rises to its maximum in a few passes. */
-    for (double rate; (rate = worst_at(steps, walk, fit.worst)) > fit.worst;)
-        fit.worst = rate;
-    while (walk.record < walk.end) {
-        bool counts = steps->letters || (walk.unit >= 0 && !steps->is_silence[walk.unit]);
-        go_on(steps, &walk);
-        if (counts)
-            fit.excess += walk.excess, fit.steps += walk.steps;
-        walk.excess = walk.steps = 0;
+/* Dinkelbach's method: the rate rises to its maximum in a few passes. */
+static double worst_rate(const FitScale *scale, Stretch stretch) {
+    for (double rate = 0;;) {
+        const double higher = worst_above(scale, stretch, rate);
+        if (!(higher > rate))
+            return rate;
+        rate = higher;
+    }
+}
+
+Fit measure_fit(const FitScale *scale, const Backpointer *path, int32_t first, int32_t last) {
+    Stretch stretch = stretch_from(scale, path, first, last);
+    Fit fit = {.worst = worst_rate(scale, stretch)};
+    while (stretch.next < stretch.end) {
+        const bool counts = scale->letters || (stretch.unit >= 0 && !scale->is_silence[stretch.unit]);
+        extend(scale, &stretch);
+        if (counts) {
+            fit.excess += stretch.excess;
+            fit.steps += stretch.steps;
+        }
+        restart(&stretch);
     }
     return fit;
 }

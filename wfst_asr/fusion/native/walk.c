@@ -1,91 +1,94 @@
 /* Whole tokens, whole vocabularies and whole texts, a letter at a time. */
-#include <string.h>
+#include "fusion/native/hypotheses.h"
 
-#include "fusion/native/places.h"
-
-static void load(Places *places, const void *bytes, int32_t n) {
-    for (places->n = 0; places->n < n; places->n++)
-        memcpy(places->at + places->n, (const char *)bytes + (size_t)places->n * PLACE_SIZE, sizeof(Place));
+static void load(Hypotheses *hypotheses, const FusionHypothesis *state, int32_t n) {
+    hypotheses->n = n;
+    for (int32_t i = 0; i < n; i++)
+        hypotheses->at[i] = state[i];
 }
 
-/* Costs are stored less `base`, so that texts with one future have one state. */
-static int32_t store(Places *places, void *bytes, float base) {
-    for (int32_t i = 0; i < places->n; i++) {
-        places->at[i].cost -= base;
-        memcpy((char *)bytes + (size_t)i * PLACE_SIZE, places->at + i, sizeof(Place));
+/* Costs are stored less `offset`, so that texts with one future have one state. */
+static int32_t store(const Hypotheses *hypotheses, FusionHypothesis *state, float offset) {
+    for (int32_t i = 0; i < hypotheses->n; i++) {
+        state[i] = hypotheses->at[i];
+        state[i].cost -= offset;
     }
-    return places->n;
+    return hypotheses->n;
 }
 
 /* Read from the first of two sets, and return the one that is left. */
-static Places *read_all(Walk walk, Places *pair, const uint8_t *letters, int32_t length, bool pause) {
+static Hypotheses *walk_letters(Walk walk, Hypotheses pair[2], const uint8_t *letters, int32_t length, bool any_spaces) {
     for (int32_t i = 0; i < length; i++) {
         walk.next = pair + (i + 1) % 2;
-        if (walk.trace)
-            walk.trace->position = i;
-        read_letter(&walk, pair + i % 2, letters[i], pause);
+        if (walk.word_ends)
+            walk.word_ends->position = i;
+        walk_letter(&walk, pair + i % 2, letters[i], any_spaces);
     }
     return pair + length % 2;
 }
 
-int32_t fusion_start(const FusionGraph *language, void *places) {
-    Places start;
-    begin(&(Walk){language, &start, NULL});
-    return store(&start, places, 0);
+int32_t fusion_start(const FusionGraph *language, FusionHypothesis *state) {
+    Hypotheses start;
+    start_walk(&(Walk){language, &start, NULL});
+    return store(&start, state, 0);
 }
 
-int32_t fusion_advance(const FusionGraph *language, void *places, int32_t n, const uint8_t *letters, int32_t length,
-                     bool pause, float *cost) {
-    Places pair[2];
-    load(pair, places, n);
-    Places *after = read_all((Walk){language, NULL, NULL}, pair, letters, length, pause);
-    *cost = length ? outlook(language, after) : 0;
-    return *cost < INFINITY ? store(after, places, *cost) : 0;
+int32_t fusion_advance(const FusionGraph *language, FusionHypothesis *state, int32_t n, const uint8_t *letters,
+                       int32_t length, bool any_spaces, float *cost) {
+    Hypotheses pair[2];
+    load(pair, state, n);
+    const Hypotheses *after = walk_letters((Walk){language, NULL, NULL}, pair, letters, length, any_spaces);
+    *cost = length ? lm_look_ahead(language, after) : 0;
+    return *cost < INFINITY ? store(after, state, *cost) : 0;
 }
 
-/* Return the place at which it is cheapest to end, or NULL, and set the cost of that. */
-static const Place *best_end(const FusionGraph *language, const Places *places, float *least) {
-    const Place *best = NULL;
+/* Return the hypothesis at which it is cheapest to end, or NULL, and set the cost of that. */
+static const FusionHypothesis *best_ending(const FusionGraph *language, const Hypotheses *hypotheses, float *least) {
+    const FusionHypothesis *best = NULL;
     *least = INFINITY;
-    for (const Place *place = places->at; place < places->at + places->n; place++) {
-        float cost = final_cost(language, *place);
-        if (cost < *least)
-            *least = cost, best = place;
+    for (int32_t i = 0; i < hypotheses->n; i++) {
+        const float cost = cost_of_ending(language, hypotheses->at[i]);
+        if (cost < *least) {
+            *least = cost;
+            best = hypotheses->at + i;
+        }
     }
     return best;
 }
 
-float fusion_finish(const FusionGraph *language, const void *places, int32_t n) {
-    Places pair[2];
+float fusion_finish(const FusionGraph *language, const FusionHypothesis *state, int32_t n) {
+    const uint8_t space = SPACE;
+    Hypotheses pair[2];
     float cost;
-    load(pair, places, n);
-    best_end(language, read_all((Walk){language, NULL, NULL}, pair, &(uint8_t){SPACE}, 1, true), &cost);
+    load(pair, state, n);
+    best_ending(language, walk_letters((Walk){language, NULL, NULL}, pair, &space, 1, true), &cost);
     return cost;
 }
 
 /* Tokens share the work on the letters that they start with. Most need none of their own: the graph has already
  * refused them, or they are being spelled out. */
-bool fusion_costs(const FusionGraph *language, const void *places, int32_t n, const Spellings *spellings, float *costs) {
-    Places *stack = malloc(((size_t)spellings->longest + 1) * sizeof *stack); /* by the number of letters read */
+bool fusion_costs(const FusionGraph *language, const FusionHypothesis *state, int32_t n, const Spellings *spellings,
+                  float *costs) {
+    Hypotheses *stack = malloc(((size_t)spellings->longest + 1) * sizeof *stack); /* by the number of letters read */
     if (!stack)
         return false;
-    load(stack, places, n);
+    load(stack, state, n);
     const float letter_cost = language->weight * language->letter_cost;
     int32_t depth = 0;
     for (const Spelling *token = spellings->spellings, *end = token + spellings->n; token < end; token++) {
         float cost = INFINITY;
-        for (depth = token->shared < depth ? token->shared : depth; stack[depth].n; depth++) {
-            const Places *now = stack + depth;
-            if (now->n == 1 && now->at->state == SPELLED && depth >= token->unbroken) {
+        for (depth = min_int(token->shared, depth); stack[depth].n; depth++) {
+            const Hypotheses *now = stack + depth;
+            if (now->n == 1 && now->at->state == &SPELLED_STATE && depth >= token->unbroken) {
                 cost = now->at->cost + letter_cost * (float)(token->length - depth);
                 break;
             }
             if (depth == token->length) {
-                cost = depth ? outlook(language, now) : 0;
+                cost = depth ? lm_look_ahead(language, now) : 0;
                 break;
             }
-            uint8_t letter = spellings->letters[token->offset + depth];
-            read_letter(&(Walk){language, stack + depth + 1, NULL}, now, letter, false);
+            const uint8_t letter = spellings->letters[token->offset + depth];
+            walk_letter(&(Walk){language, stack + depth + 1, NULL}, now, letter, false);
         }
         costs[token->token] = cost;
     }
@@ -94,17 +97,23 @@ bool fusion_costs(const FusionGraph *language, const void *places, int32_t n, co
 }
 
 int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends) {
-    Places pair[2];
-    Trace trace = {0};
+    Hypotheses pair[2];
+    WordEnds word_ends = {0};
     float cost;
-    begin(&(Walk){language, pair, &trace});
-    const Places *after = read_all((Walk){language, NULL, &trace}, pair, letters, length, true);
-    const Place *best = best_end(language, after, &cost);
-    int32_t last = best ? best->trace : after->n ? after->at->trace : -1, n = 0;
-    for (int32_t i = last; i >= 0; i = trace.endings[i].previous)
+    start_walk(&(Walk){language, pair, &word_ends});
+    const Hypotheses *after = walk_letters((Walk){language, NULL, &word_ends}, pair, letters, length, true);
+    const FusionHypothesis *best = best_ending(language, after, &cost);
+    if (!best && after->n) /* the text stops short of a sentence */
+        best = after->at;
+    const int32_t last = best ? best->word_end : -1;
+    int32_t n = 0;
+    for (int32_t i = last; i >= 0; i = word_ends.at[i].previous)
         n++;
-    for (int32_t i = last, k = n; i >= 0; i = trace.endings[i].previous)
-        words[--k] = trace.endings[i].word, ends[k] = trace.endings[i].position;
-    free(trace.endings);
-    return trace.failed ? -1 : n;
+    for (int32_t i = last, k = n - 1; k >= 0; k--) {
+        words[k] = word_ends.at[i].word;
+        ends[k] = word_ends.at[i].position;
+        i = word_ends.at[i].previous;
+    }
+    free(word_ends.at);
+    return word_ends.failed ? -1 : n;
 }

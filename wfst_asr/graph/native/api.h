@@ -1,3 +1,4 @@
+/* Builds and checks packed graphs. */
 #pragma once
 #include <stdbool.h>
 
@@ -30,7 +31,7 @@ typedef struct {
     const Arc *ends;
     int32_t gap;       /* the unit that stands between the words of a phrase */
     int32_t separator; /* the unit that must follow every word, or -1 */
-    int32_t silence;     /* the unit that may repeat in a gap, or -1 */
+    int32_t silence;   /* the unit that may repeat in a gap, or -1 */
     float silence_cost;
 } Pronunciations;
 

@@ -13,7 +13,7 @@ enum {
     KINDS = 8
 };
 
-/* A olabel is what an arc leaves in the trace. Those from zero up are words; unit u is FIRST_UNIT - u. */
+/* An output label is what an arc leaves in a backpointer. Those from zero up are words; unit u is FIRST_UNIT - u. */
 enum { NO_OLABEL = -1, GAP = -2, JOIN = -3, FIRST_UNIT = -8 };
 
 typedef struct {

@@ -2,12 +2,12 @@
  *
  * A state of the result is a set of items: the phone arcs that a token in it may still be taking. They all come from
  * one state of the phone graph, so the subset construction always ends, and never merges across a word boundary. */
-#include <string.h>
-
+#include "common/arrays.h"
+#include "common/hash.h"
 #include "graph/native/api.h"
 #include "graph/native/arcs.h"
 
-enum { BETWEEN = -1, END = -1 };
+enum { BETWEEN = -1, END = -1, FIRST_TABLE_SIZE = 4096 };
 
 typedef struct {
     int32_t state;   /* in the phone graph, past the arc; or END */
@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     uint32_t hash;
     int32_t node; /* plus one */
-} Slot;
+} NodeSlot;
 
 struct Expansion {
     Hmms hmms;
@@ -27,9 +27,9 @@ struct Expansion {
     Item *items, *scratch;
     int32_t *firsts; /* node n has the items firsts[n] to firsts[n + 1] - 1 */
     int32_t *offsets, *stack;
-    Slot *table;
+    NodeSlot *table;
     Cell *cells;
-    int64_t items_room, scratch_room, firsts_room, offsets_room, stack_room, cells_room;
+    int64_t items_capacity, scratch_capacity, firsts_capacity, offsets_capacity, stack_capacity, cells_capacity;
     int32_t n_nodes, depth, n_cells;
     uint32_t mask;
     bool failed;
@@ -37,34 +37,50 @@ struct Expansion {
 
 static bool grow_table(Expansion *e) {
     uint32_t mask = 2 * e->mask + 1;
-    Slot *table = calloc((size_t)mask + 1, sizeof *table);
+    NodeSlot *table = calloc((size_t)mask + 1, sizeof *table);
     if (!table)
         return false;
     for (uint32_t i = 0; e->table && i <= e->mask; i++) {
+        if (!e->table[i].node)
+            continue;
         uint32_t slot = e->table[i].hash & mask;
-        while (e->table[i].node && table[slot].node)
+        while (table[slot].node)
             slot = (slot + 1) & mask;
-        if (e->table[i].node)
-            table[slot] = e->table[i];
+        table[slot] = e->table[i];
     }
     free(e->table);
-    e->table = table, e->mask = mask;
+    e->table = table;
+    e->mask = mask;
     return true;
+}
+
+/* Make room for a node of `n` items, in a table that stays a quarter empty. */
+static bool reserve_node(Expansion *e, int32_t n) {
+    const int32_t node = e->n_nodes;
+    return ((uint32_t)node <= e->mask - e->mask / 4 || grow_table(e)) &&
+           RESERVE(e->items, e->items_capacity, (int64_t)e->firsts[node] + n) &&
+           RESERVE(e->firsts, e->firsts_capacity, node + 2) && RESERVE(e->offsets, e->offsets_capacity, node + 1) &&
+           RESERVE(e->stack, e->stack_capacity, e->depth + 1);
+}
+
+static uint32_t hash_items(const Item *items, int32_t n) {
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < n; i++) {
+        hash = hash_pair(items[i].hmm, items[i].state ^ (int32_t)(hash >> 32));
+        hash = hash_append(hash, items[i].context);
+    }
+    return (uint32_t)(hash >> 32);
 }
 
 /* Return the node that is this set, queueing it if it is new. */
 static int32_t node_of(Expansion *e, const Item *items, int32_t n) {
-    int32_t node = e->n_nodes, first = e->firsts[node];
-    if (((uint32_t)node > e->mask - e->mask / 4 && !grow_table(e)) ||
-        !reserve(&e->items, &e->items_room, (int64_t)first + n, sizeof *e->items) ||
-        !reserve(&e->firsts, &e->firsts_room, node + 2, sizeof *e->firsts) ||
-        !reserve(&e->offsets, &e->offsets_room, node + 1, sizeof *e->offsets) ||
-        !reserve(&e->stack, &e->stack_room, e->depth + 1, sizeof *e->stack))
-        return e->failed = true, 0;
-    uint64_t key = 0;
-    for (int32_t i = 0; i < n; i++)
-        key = mix(mix(key >> 32 ^ (uint32_t)items[i].state ^ (uint64_t)items[i].hmm << 32) >> 16 ^ items[i].context);
-    uint32_t hash = (uint32_t)(key >> 32), slot = hash & e->mask;
+    if (!reserve_node(e, n)) {
+        e->failed = true;
+        return 0;
+    }
+    const int32_t node = e->n_nodes, first = e->firsts[node];
+    const uint32_t hash = hash_items(items, n);
+    uint32_t slot = hash & e->mask;
     for (; e->table[slot].node; slot = (slot + 1) & e->mask) {
         int32_t known = e->table[slot].node - 1;
         if (e->table[slot].hash == hash && e->firsts[known + 1] - e->firsts[known] == n &&
@@ -72,13 +88,15 @@ static int32_t node_of(Expansion *e, const Item *items, int32_t n) {
             return known;
     }
     memcpy(e->items + first, items, (size_t)n * sizeof *items);
-    e->table[slot] = (Slot){hash, node + 1};
-    e->firsts[++e->n_nodes] = first + n;
-    return e->stack[e->depth++] = node;
+    e->table[slot] = (NodeSlot){hash, node + 1};
+    e->firsts[node + 1] = first + n;
+    e->n_nodes++;
+    e->stack[e->depth++] = node;
+    return node;
 }
 
 static void emit(Expansion *e, Arc arc) {
-    if (reserve(&e->cells, &e->cells_room, (int64_t)e->n_cells + 1, sizeof *e->cells))
+    if (RESERVE(e->cells, e->cells_capacity, (int64_t)e->n_cells + 1))
         e->cells[e->n_cells++].arc = arc;
     else
         e->failed = true;
@@ -98,25 +116,25 @@ static void emit_sets(Expansion *e, int32_t n, float cost, bool starts_phone) {
         int32_t size = 0, rest = 0;
         float least = INFINITY;
         for (int32_t i = 0; i < n; i++)
-            if (states[items[i].hmm].unit == state->unit)
-                least = fminf(least, items[i].cost), set[size++] = items[i];
-            else
+            if (states[items[i].hmm].unit == state->unit) {
+                least = fminf(least, items[i].cost);
+                set[size++] = items[i];
+            } else {
                 items[rest++] = items[i];
+            }
         for (int32_t i = 0; i < size; i++)
             set[i].cost -= least;
+        const int32_t olabel = starts_phone ? FIRST_UNIT - state->phone : NO_OLABEL;
         if (least < INFINITY)
-            emit(e, (Arc){state->column, cost + least, node_of(e, set, size),
-                          starts_phone ? FIRST_UNIT - state->phone : NO_OLABEL});
+            emit(e, (Arc){state->column, cost + least, node_of(e, set, size), olabel});
         n = rest;
     }
 }
 
 static bool reserve_scratch(Expansion *e, int32_t n) {
-    e->failed |= !reserve(&e->scratch, &e->scratch_room, 2 * (int64_t)n, sizeof *e->scratch);
+    e->failed |= !RESERVE(e->scratch, e->scratch_capacity, 2 * (int64_t)n);
     return !e->failed;
 }
-
-static int32_t offset_of(const Expansion *e, const State *state) { return (int32_t)((const Cell *)state - e->phones); }
 
 /* Emit the ways on from a state of the phone graph, between phones. */
 static void leave(Expansion *e, int32_t offset, int32_t context, float cost) {
@@ -128,17 +146,18 @@ static void leave(Expansion *e, int32_t offset, int32_t context, float cost) {
     int32_t n = 0, n_arcs = state->emitting + state->epsilons;
     if (!reserve_scratch(e, n_arcs))
         return;
-    for (const Arc *arc = arcs_of(state); n_arcs--; arc++) {
+    for (const Arc *arc = arcs_of(state), *end = arc + n_arcs; arc < end; arc++) {
         if (arc->label >= 0 || arc->label == FINAL) {
-            int64_t step = (int64_t)context * e->hmms.n_phones + (arc->label == FINAL ? 0 : arc->label);
-            Item item = {arc->label == FINAL ? END : offset_of(e, target_of(arc)), e->hmms.entries[step],
-                         e->hmms.contexts[step], arc->cost};
+            const int32_t phone = arc->label == FINAL ? 0 : arc->label;
+            const int32_t target = arc->label == FINAL ? END : offset_of(e->phones, target_of(arc));
+            const int64_t row = (int64_t)context * e->hmms.n_phones + phone;
+            Item item = {target, e->hmms.entries[row], e->hmms.contexts[row], arc->cost};
             if (item.hmm >= 0)
                 e->scratch[n++] = item;
             else if (item.hmm == SILENT)
                 emit_epsilon(e, EPSILON, NO_OLABEL, cost + arc->cost, (Item){item.state, BETWEEN, item.context, 0});
         } else if (has_target(arc)) {
-            Item item = {offset_of(e, target_of(arc)), BETWEEN, context, 0};
+            Item item = {offset_of(e->phones, target_of(arc)), BETWEEN, context, 0};
             emit_epsilon(e, arc->label, arc->olabel, cost + arc->cost, item);
         } else {
             emit(e, (Arc){arc->label - KINDS * context, cost + arc->cost, arc->target, arc->olabel});
@@ -171,7 +190,8 @@ static void emit_moves(Expansion *e, int32_t first, int32_t n) {
             Item item = e->items[first + i];
             const HmmState *own = states + item.hmm;
             item.hmm = m < own->n_moves ? e->hmms.moves[own->first_move + m].target : BETWEEN;
-            if ((e->failed |= (item.hmm == BETWEEN) != (move.target == BETWEEN))) /* only in damaged tables */
+            e->failed |= (item.hmm == BETWEEN) != (move.target == BETWEEN); /* only in damaged tables */
+            if (e->failed)
                 return;
             if (move.target != BETWEEN)
                 e->scratch[i] = item;
@@ -186,7 +206,8 @@ static void emit_moves(Expansion *e, int32_t first, int32_t n) {
 }
 
 static void expand(Expansion *e, int32_t node) {
-    int32_t first = e->firsts[node], n = e->firsts[node + 1] - first, offset = e->offsets[node] = e->n_cells;
+    const int32_t first = e->firsts[node], n = e->firsts[node + 1] - first, offset = e->n_cells;
+    e->offsets[node] = offset;
     Item item = e->items[first];
     State state = {.loop = INFINITY};
     emit(e, (Arc){0}); /* the state's own cell */
@@ -195,16 +216,17 @@ static void expand(Expansion *e, int32_t node) {
     } else if (n == 1 && only_ends_words(e, item.state)) {
         const State *word_end = &e->phones[item.state].state;
         for (const Arc *arc = arcs_of(word_end); arc < arcs_of(word_end) + word_end->epsilons; arc++) {
-            item.state = offset_of(e, target_of(arc));
+            item.state = offset_of(e->phones, target_of(arc));
             emit_epsilon(e, WORD, arc->olabel, arc->cost, item);
         }
     } else {
-        state.column = e->hmms.states[item.hmm].loop_column, state.loop = e->hmms.states[item.hmm].loop;
+        state.column = e->hmms.states[item.hmm].loop_column;
+        state.loop = e->hmms.states[item.hmm].loop;
         emit_moves(e, first, n);
     }
     if (e->failed)
         return;
-    arrange(&state, (Arc *)(e->cells + offset + 1), e->n_cells - offset - 1, true);
+    sort_arcs(&state, (Arc *)(e->cells + offset + 1), e->n_cells - offset - 1, true);
     e->cells[offset].state = state;
 }
 
@@ -212,9 +234,13 @@ Expansion *expansion_new(const Hmms *hmms, const Cell *phones) {
     Expansion *e = calloc(1, sizeof *e);
     if (!e)
         return NULL;
-    e->hmms = *hmms, e->phones = phones, e->mask = 2047;
-    if (!grow_table(e) || !reserve(&e->firsts, &e->firsts_room, 1, sizeof *e->firsts))
-        return expansion_free(e), NULL;
+    e->hmms = *hmms;
+    e->phones = phones;
+    e->mask = FIRST_TABLE_SIZE / 2 - 1;
+    if (!grow_table(e) || !RESERVE(e->firsts, e->firsts_capacity, 1)) {
+        expansion_free(e);
+        return NULL;
+    }
     e->firsts[0] = 0;
     return e;
 }
@@ -222,8 +248,14 @@ Expansion *expansion_new(const Hmms *hmms, const Cell *phones) {
 void expansion_free(Expansion *e) {
     if (!e)
         return;
-    free(e->items), free(e->scratch), free(e->firsts), free(e->offsets), free(e->stack), free(e->table);
-    free(e->cells), free(e);
+    free(e->items);
+    free(e->scratch);
+    free(e->firsts);
+    free(e->offsets);
+    free(e->stack);
+    free(e->table);
+    free(e->cells);
+    free(e);
 }
 
 void expansion_seed(Expansion *e, int32_t n, const int32_t *states, const int32_t *contexts, int32_t *nodes) {
@@ -232,8 +264,10 @@ void expansion_seed(Expansion *e, int32_t n, const int32_t *states, const int32_
 }
 
 int expansion_run(Expansion *e, int32_t budget) {
-    while (e->depth && budget-- && !e->failed)
-        expand(e, e->stack[--e->depth]);
+    for (; e->depth && budget && !e->failed; budget--) {
+        e->depth--;
+        expand(e, e->stack[e->depth]);
+    }
     return e->failed ? -1 : e->depth > 0;
 }
 
@@ -242,7 +276,8 @@ Cell *expansion_finish(Expansion *e, int32_t n, int32_t *nodes, int32_t *n_cells
         nodes[i] = e->offsets[nodes[i]];
     resolve_targets(e->cells, e->n_cells, e->offsets);
     Cell *cells = e->cells;
-    e->cells = NULL, *n_cells = e->n_cells;
+    e->cells = NULL;
+    *n_cells = e->n_cells;
     return cells;
 }
 

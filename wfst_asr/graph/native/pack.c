@@ -1,4 +1,6 @@
 /* From a list of arcs to cells, and the check that makes cells from a file safe to search. */
+#include <stdlib.h>
+
 #include "graph/native/api.h"
 #include "graph/native/arcs.h"
 
@@ -9,7 +11,9 @@ static int by_label_then_cost(const void *left, const void *right) {
         return x < y ? -1 : 1;
     if (a->cost != b->cost)
         return a->cost < b->cost ? -1 : 1;
-    return a->olabel != b->olabel ? (a->olabel < b->olabel ? -1 : 1) : (a->target > b->target) - (a->target < b->target);
+    if (a->olabel != b->olabel)
+        return a->olabel < b->olabel ? -1 : 1;
+    return (a->target > b->target) - (a->target < b->target);
 }
 
 static int by_cost_then_label(const void *left, const void *right) {
@@ -19,7 +23,7 @@ static int by_cost_then_label(const void *left, const void *right) {
     return by_label_then_cost(a, b);
 }
 
-void arrange(State *state, Arc *arcs, int32_t n, bool by_cost) {
+void sort_arcs(State *state, Arc *arcs, int32_t n, bool by_cost) {
     if (n > 1)
         qsort(arcs, (size_t)n, sizeof *arcs, by_cost ? by_cost_then_label : by_label_then_cost);
     state->emitting = 0;
@@ -35,39 +39,56 @@ static int32_t pack_state(int32_t source, int32_t last, const int32_t *earlier, 
     for (int32_t i = last; i >= 0; i = earlier[i]) {
         Arc arc = arcs[i];
         if (hmm && arc.label >= 0 && arc.target == source && arc.olabel == NO_OLABEL && state.loop == INFINITY) {
-            state.column = arc.label, state.loop = arc.cost;
+            state.column = arc.label;
+            state.loop = arc.cost;
             continue;
         }
         if (!hmm && (arc.label >= 0 || arc.label == FINAL))
             state.loop = 0; /* CTC may wait, on blanks and repeats, wherever it has something to wait for */
-        cells[++n].arc = arc;
+        n++;
+        cells[n].arc = arc;
     }
-    arrange(&state, (Arc *)(cells + 1), n, hmm);
+    sort_arcs(&state, (Arc *)(cells + 1), n, hmm);
     cells->state = state;
     return n + 1;
 }
 
+enum { UNSEEN = -1, WAITING = -2 }; /* a state's offset until it is packed */
+
+static void push_if_unseen(int32_t state, int32_t *offsets, int32_t *stack, int32_t *depth) {
+    if (offsets[state] != UNSEEN)
+        return;
+    offsets[state] = WAITING;
+    stack[*depth] = state;
+    *depth += 1;
+}
+
 int64_t pack_cells(int32_t n_states, int32_t n_arcs, const int32_t *sources, const Arc *arcs, int32_t n_roots,
                    const int32_t *roots, bool hmm, Cell *cells, int32_t *offsets) {
-    enum { UNSEEN = -1, WAITING = -2 };
     int32_t *last = malloc((2 * (size_t)n_states + (size_t)n_arcs + 1) * sizeof *last);
     if (!last)
         return -1;
-    int32_t *stack = last + n_states, *earlier = stack + n_states, depth = 0, n = 0;
-    for (int32_t s = 0; s < n_states; s++)
-        last[s] = offsets[s] = UNSEEN;
-    for (int32_t i = 0; i < n_arcs; i++)
-        earlier[i] = last[sources[i]], last[sources[i]] = i;
-    for (int32_t i = n_roots - 1; i >= 0; i--)
-        if (offsets[roots[i]] == UNSEEN)
-            offsets[stack[depth++] = roots[i]] = WAITING;
+    int32_t *stack = last + n_states, *earlier = stack + n_states;
+    for (int32_t state = 0; state < n_states; state++) {
+        last[state] = -1;
+        offsets[state] = UNSEEN;
+    }
+    for (int32_t i = 0; i < n_arcs; i++) {
+        earlier[i] = last[sources[i]];
+        last[sources[i]] = i;
+    }
 
+    int32_t depth = 0, n = 0;
+    for (int32_t i = n_roots - 1; i >= 0; i--)
+        push_if_unseen(roots[i], offsets, stack, &depth);
     while (depth) {
-        int32_t source = stack[--depth], first = offsets[source] = n;
-        n += pack_state(source, last[source], earlier, arcs, hmm, cells + n);
+        depth--;
+        const int32_t source = stack[depth], first = n;
+        offsets[source] = first;
+        n += pack_state(source, last[source], earlier, arcs, hmm, cells + first);
         for (int32_t i = n - 1; i > first; i--)
-            if (has_target(&cells[i].arc) && offsets[cells[i].arc.target] == UNSEEN)
-                offsets[stack[depth++] = cells[i].arc.target] = WAITING;
+            if (has_target(&cells[i].arc))
+                push_if_unseen(cells[i].arc.target, offsets, stack, &depth);
     }
     free(last);
     resolve_targets(cells, n, offsets);
@@ -75,8 +96,8 @@ int64_t pack_cells(int32_t n_states, int32_t n_arcs, const int32_t *sources, con
 }
 
 void resolve_targets(Cell *cells, int32_t n, const int32_t *offsets) {
-    for (int32_t i = 0; i < n;)
-        for (int32_t end = i + 1 + cells[i].state.emitting + cells[i].state.epsilons; ++i < end;)
+    for (int32_t first = 0; first < n; first += n_cells_of(&cells[first].state))
+        for (int32_t i = first + 1, end = first + n_cells_of(&cells[first].state); i < end; i++)
             if (has_target(&cells[i].arc))
                 cells[i].arc.target = offsets[cells[i].arc.target] - i;
 }
@@ -97,7 +118,7 @@ static bool check_arc(const Arc *arc, bool emits, const Limits *limits) {
 }
 
 bool check_cells(const Cell *cells, int32_t n, const Limits *limits, uint8_t *is_state) {
-    for (int32_t i = 0; i < n; i += 1 + cells[i].state.emitting + cells[i].state.epsilons) {
+    for (int32_t i = 0; i < n; i += n_cells_of(&cells[i].state)) {
         const State *state = &cells[i].state;
         if (!below(state->emitting, n - i) || !below(state->epsilons, n - i - state->emitting) ||
             !below(state->column, limits->columns) || !(state->loop > -INFINITY))

@@ -1,4 +1,7 @@
 /* Prefix trees of pronunciations, for the graphs that are made while decoding, where pynini may be absent. */
+#include <stdlib.h>
+
+#include "common/hash.h"
 #include "graph/native/api.h"
 #include "graph/native/arcs.h"
 
@@ -13,23 +16,25 @@ typedef struct {
     Arc *arcs;
     int32_t *parents; /* by arc: the arc into its source, or -1 at a root and for a silence */
     int32_t *table;   /* arcs plus one, hashed by source and label */
-    int shift;
+    int bits;
 } Forest;
 
 static int32_t add_arc(Forest *forest, int32_t source, int32_t parent, Arc arc) {
-    int32_t i = forest->n_arcs++;
-    forest->sources[i] = source, forest->parents[i] = parent, forest->arcs[i] = arc;
+    const int32_t i = forest->n_arcs++;
+    forest->sources[i] = source;
+    forest->parents[i] = parent;
+    forest->arcs[i] = arc;
     return i;
 }
 
 /* Return the arc labelled `label` that follows the arc `parent` or, if that is -1, leaves `root`. */
 static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t label, float cost) {
     int32_t source = parent < 0 ? root : forest->arcs[parent].target;
-    uint64_t slot = mix((uint64_t)source << 32 | (uint32_t)label) >> forest->shift;
-    for (; forest->table[slot]; slot = (slot + 1) & UINT64_MAX >> forest->shift) {
+    uint64_t slot = first_slot(hash_pair(source, label), forest->bits);
+    for (; forest->table[slot]; slot = next_slot(slot, forest->bits)) {
         int32_t i = forest->table[slot] - 1;
         if (forest->sources[i] == source && forest->arcs[i].label == label) {
-            forest->arcs[i].cost = cost < forest->arcs[i].cost ? cost : forest->arcs[i].cost;
+            forest->arcs[i].cost = min_float(cost, forest->arcs[i].cost);
             return i;
         }
     }
@@ -41,11 +46,11 @@ static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t lab
     return i;
 }
 
-static void plant(Forest *forest, int32_t entry) {
+static void add_entry(Forest *forest, int32_t entry) {
     const Pronunciations *entries = forest->entries;
     int32_t root = entries->roots[entry], end = entries->offsets[entry + 1], arc = -1;
     for (int32_t first = entries->offsets[entry], i = first; i <= end; i++) {
-        float most = STEEPEST * (float)(i - first + 1), cost = entries->costs[entry] < most ? entries->costs[entry] : most;
+        const float cost = min_float(entries->costs[entry], STEEPEST * (float)(i - first + 1));
         bool ends_word = i == end || entries->units[i] == entries->gap;
         if (ends_word && entries->separator >= 0)
             arc = descend(forest, root, arc, entries->separator, cost);
@@ -59,19 +64,18 @@ static void plant(Forest *forest, int32_t entry) {
 
 int32_t build_prefix_trees(const Pronunciations *entries, int32_t *n_states, int32_t *sources, Arc *arcs) {
     size_t most = 3 * (size_t)entries->offsets[entries->n] + 2 * (size_t)entries->n + 1;
-    int bits = 1;
-    while ((size_t)1 << bits < most)
-        bits++;
-    Forest forest = {.entries = entries, .sources = sources, .n_states = *n_states, .arcs = arcs, .shift = 64 - bits};
+    const int bits = table_bits(most);
+    Forest forest = {.entries = entries, .sources = sources, .n_states = *n_states, .arcs = arcs, .bits = bits};
     forest.parents = malloc(most * sizeof *forest.parents);
     forest.table = calloc((size_t)1 << bits, sizeof *forest.table);
     bool allocated = forest.parents && forest.table;
     for (int32_t entry = 0; allocated && entry < entries->n; entry++)
-        plant(&forest, entry);
+        add_entry(&forest, entry);
     for (int32_t i = forest.n_arcs - 1; i >= 0; i--) /* children first, while their parents' costs are whole */
         if (forest.parents[i] >= 0)
             arcs[i].cost -= arcs[forest.parents[i]].cost;
-    free(forest.parents), free(forest.table);
+    free(forest.parents);
+    free(forest.table);
     *n_states = forest.n_states;
     return allocated ? forest.n_arcs : -1;
 }

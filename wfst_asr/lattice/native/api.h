@@ -1,9 +1,6 @@
-/* Word lattices. Nodes are numbered in topological order, from the start to the one final node. Costs are in nats.
- * A `void *` points to a type of search/native/api.h, whose functions this extension does not have. */
+/* Word lattices. Nodes are numbered in topological order, from the start to the one final node. Costs are in nats. */
 #pragma once
-#include <stdbool.h>
-
-#include "lm/native/automaton.h"
+#include "search/native/api.h"
 
 typedef struct {
     int32_t source, target; /* arcs are sorted by target */
@@ -15,7 +12,7 @@ typedef struct {
     int32_t letters;  /* a hash, which tells such words apart */
     int32_t units;    /* how many it has */
     float misfit;     /* their acoustic cost above each frame's best */
-    float closeness;  /* the sum over its frames' close calls */
+    float closeness;  /* the sum over its frames' margins */
 
     /* Among the lattice's steps: those that the arc takes, and those that hold its word's units. */
     int32_t first_step, last_step, first_unit, last_unit;
@@ -23,15 +20,15 @@ typedef struct {
 
 typedef struct {
     WordArc *arcs;
-    void *steps; /* the search's records, but each with only its own cost */
+    Backpointer *steps; /* the search's, but each with only its own cost */
     int32_t n_arcs, n_steps;
 } WordLattice;
 
-/* Join the search's records into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways` best
+/* Join the search's backpointers into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways` best
  * into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
  * means that memory ran out. */
-WordLattice *lattice_of(const void *network, const void *records, int32_t n_records, const void *margins, int32_t n_margins,
-                        float beam, int32_t max_ways);
+WordLattice *lattice_of(const SearchGraph *graph, const Backpointer *backpointers, int32_t n_backpointers,
+                        const FrameMargin *margins, int32_t n_margins, float beam, int32_t max_ways);
 void lattice_free(WordLattice *lattice);
 
 /* Copy the path of first arcs, and return its length. */
@@ -57,8 +54,10 @@ typedef struct {
     float spelled;
 } ConfidenceFeatures;
 
-/* Paths that cost this much more than the best, divided by the temperature, count for nothing. */
+/* Paths that cost REACH more than the best, divided by the temperature, count for nothing. The weights in
+ * calibration.py are fitted to both numbers. */
 enum { REACH = 8, FLATTENING = 3 };
 
-/* Fill the clues of each arc of `path`, with costs divided by `temperature`. False means that memory ran out. */
-bool confidence_features(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature, ConfidenceFeatures *clues);
+/* Fill in the features of each arc of `path`, with costs divided by `temperature`. False means that memory ran out. */
+bool confidence_features(const WordArc *arcs, int32_t n_arcs, const WordArc *path, int32_t n, float temperature,
+                         ConfidenceFeatures *features);

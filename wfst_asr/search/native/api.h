@@ -1,4 +1,5 @@
-/* The token-passing beam Viterbi search. Costs are in nats. A Search serves one thread; all that it reads may be shared. */
+/* The token-passing beam Viterbi search. Costs are in nats. A Search serves one thread; all that it reads may be shared.
+ * A column of the scores is a pdf-id in an HMM graph, and a token id in a CTC graph. */
 #pragma once
 #include <stdbool.h>
 
@@ -11,11 +12,11 @@ typedef struct {
     int32_t start, n_columns;
     const int32_t *returns; /* by site and context: the state that a subgraph returns to, or -1 */
     int32_t n_contexts;
-    const LmAutomaton *lm; /* applied at word ends; NULL if the graph holds all of its language model */
-    const float *word_costs; /* by word: what all its WORD arcs give back of the look-ahead; or NULL */
+    const LmAutomaton *lm;   /* applied at word ends; NULL if the graph holds all of its language model */
+    const float *word_costs; /* by word: what all its WORD arcs give back of the LM look-ahead; or NULL */
 
     const uint8_t *is_silence; /* by unit: whether it belongs to no word */
-    int32_t delay;           /* how many of a word's units come after its olabel */
+    int32_t delay;             /* how many of a word's units come after its output label */
 
     /* HMM only. The columns that may follow c start at successors[successor_offsets[c]]; with none, any may. */
     const int32_t *successors, *successor_offsets;
@@ -66,22 +67,22 @@ typedef struct {
     const Cell *suppressed;  /* or NULL: a tree of words that must not escape their penalty by being spelled out */
 } Request;
 
-/* An arc of the lattice, and the node at its end. Nodes are in topological order from record 0. A record marked JOIN
- * is followed by a second, dearer arc into the same node. */
+/* An arc of the lattice, and the node at its end. Nodes are in topological order from backpointer 0. One whose
+ * olabel is JOIN is followed by a second, dearer arc into the same node. */
 typedef struct {
     int32_t previous, olabel, frame;
     float graph; /* the part of this arc's cost that is not acoustic */
     double cost; /* of the path so far, with each frame's best score counted as zero */
 } Backpointer;
 
-/* A word of a path, or the part of a phrase before a GAP. Its units are among the records first to last - 1. */
+/* A word of a path, or the part of a phrase before a GAP. Its units are among backpointers first to last - 1. */
 typedef struct {
     int32_t word, first, last, start, end;
     float acoustic, graph;
 } Span;
 
-/* Split a path into spans, at most one a record, and return their number. */
-int32_t split_words(const SearchGraph *network, const Backpointer *path, int32_t n, Span *spans);
+/* Split a path into spans, at most one a backpointer, and return their number. */
+int32_t split_words(const SearchGraph *graph, const Backpointer *path, int32_t n, Span *spans);
 
 /* A CTC frame whose two best columns are within MAX_MARGIN nats: `closeness` is by how much. Confidence reads these. */
 enum { MAX_MARGIN = 8 };
@@ -107,21 +108,21 @@ typedef struct {
 enum { OK, ENDPOINT, PAUSED, NOT_A_NUMBER, PROBABILITIES, NO_MEMORY, EPSILON_CYCLE };
 
 typedef struct Search Search;
-Search *search_new(const SearchGraph *network, const Options *options);
+Search *search_new(const SearchGraph *graph, const Options *options);
 void search_free(Search *search);
 
 /* Start an utterance. `request`, which may be NULL, must outlive it. */
 void search_begin(Search *search, const Request *request);
 
 /* Search rows of float32 scores, or float16 if `half`, from `*frame` up to `end`, and move `*frame` on. It stops at a
- * bad row; with ENDPOINT after `pause` frames of silence, unless that is 0; and with PAUSED now and then, for signals.
- * The rows that an HMM search has read beyond an endpoint stay queued for the utterance that is begun next. */
-int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause);
+ * bad row; with ENDPOINT after `endpoint_frames` of silence, unless that is 0; and with PAUSED now and then, for
+ * signals. The rows that an HMM search has read beyond an endpoint stay queued for the utterance that is begun next. */
+int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t endpoint_frames);
 
 /* The best path so far; and the best of all, which ends the utterance. NULL means that memory ran out. */
 const Outcome *search_partial(Search *search);
 const Outcome *search_finish(Search *search);
 
 /* Straight after search_partial: leave its first spans, which must be stable, out of later partial paths. False, with
- * no effect, if the next word's olabel lies among their records. */
+ * no effect, if the next word's output label lies among their backpointers. */
 bool search_settle(Search *search, int32_t n_spans);

@@ -1,61 +1,71 @@
-/* Follows the arcs that use no frame. The file that includes this defines `Rest`, what a token still has to do in this
- * frame, and `arrive`, which does it; so each topology gets its own copy, with nothing in it for the other. */
+/* Follows the arcs that use no frame. Each topology passes its own `arrive`, and the compiler builds that in. */
 #pragma once
+#include "search/native/subgraphs.h"
 #include "search/native/tokens.h"
 
-enum { MAX_DEPTH = 1000 };
+/* A longer chain of epsilons is taken for a cycle. The limit also keeps the recursion within its stack. */
+enum { MAX_EPSILON_DEPTH = 1000 };
 
-static void arrive(Search *search, Token *token, const Rest *rest);
+/* The letters of a column that a token has yet to spell in this frame. An HMM token has none, and passes NULL. */
+typedef struct {
+    const int32_t *letter, *end;
+    int32_t olabel; /* the column's, for a backpointer once its letters are spelled */
+} PendingLetters;
 
-static void call(Search *search, const Token *caller, const Arc *arc, const Rest *rest) {
+/* Does what a token that has come to a state still has to do in this frame. */
+typedef void Arrive(Search *search, Token *token, const PendingLetters *pending);
+
+static inline void follow_call(Search *search, const Token *caller, const Arc *arc, Arrive *arrive,
+                               const PendingLetters *pending) {
     Token token = *caller;
-    if (!search->network.lm)
-        token.lm = arc->target;
+    note_return_site(&search->graph, arc, &token.lm_state);
     for (int32_t i = 0; i < search->request.n_subgraphs; i++) {
-        const Subgraph *subgraph = search->request.subgraphs + i;
-        if (subgraph->number == arc->olabel && subgraph->entries[context_of(arc)] >= 0) {
+        const State *entry = entry_state(search->request.subgraphs + i, arc);
+        if (entry) {
             Token inside = token;
-            inside.state = &subgraph->cells[subgraph->entries[context_of(arc)]].state;
-            arrive(search, &inside, rest);
+            inside.state = entry;
+            arrive(search, &inside, pending);
         }
     }
     if (arc->olabel == search->options.spelling_call) {
         start_spelling(search, &token);
-        arrive(search, &token, rest);
+        arrive(search, &token, pending);
     }
 }
 
-INLINE void follow(Search *search, const Token *from, const Arc *arc, const Rest *rest) {
+INLINE void follow_epsilon(Search *search, const Token *from, const Arc *arc, Arrive *arrive,
+                           const PendingLetters *pending) {
     Token token = *from;
-    charge(&token, search->options.lm_weight * arc->cost);
+    add_graph_cost(&token, search->options.lm_weight * arc->cost);
     switch (kind_of(arc)) {
     case EPSILON:
         token.state = target_of(arc);
         if (arc->olabel != NO_OLABEL)
-            record(search, &token, arc->olabel);
-        arrive(search, &token, rest);
+            add_backpointer(search, &token, arc->olabel);
+        arrive(search, &token, pending);
         break;
     case WORD:
         token.state = target_of(arc);
         if (end_word(search, &token, arc->olabel, arc->olabel))
-            arrive(search, &token, rest);
+            arrive(search, &token, pending);
         break;
     case RETURN:
-        if (end_subgraph(search, &token, arc->olabel, arc->target, context_of(arc)))
-            arrive(search, &token, rest);
+        if (return_to_graph(&search->graph, context_of(arc), &token.state, &token.lm_state) &&
+            end_word(search, &token, arc->olabel, arc->target))
+            arrive(search, &token, pending);
         break;
     case CALL:
-        call(search, &token, arc, rest);
+        follow_call(search, &token, arc, arrive, pending);
         break;
     }
 }
 
-static void follow_epsilons(Search *search, const Token *from, const Rest *rest) {
-    if (RARELY(search->depth == MAX_DEPTH))
+static inline void follow_epsilons(Search *search, const Token *from, Arrive *arrive, const PendingLetters *pending) {
+    if (RARELY(search->epsilon_depth == MAX_EPSILON_DEPTH))
         search->status = EPSILON_CYCLE;
-    search->depth++;
-    const Arc *arc = arcs_of(from->state) + from->state->emitting;
+    search->epsilon_depth++;
+    const Arc *arc = epsilons_of(from->state);
     for (const Arc *end = arc + from->state->epsilons; arc < end && search->status == OK; arc++)
-        follow(search, from, arc, rest);
-    search->depth--;
+        follow_epsilon(search, from, arc, arrive, pending);
+    search->epsilon_depth--;
 }

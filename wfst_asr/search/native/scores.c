@@ -1,41 +1,59 @@
 /* Reads a frame's scores. The loops are written for the compiler to vectorise. */
 #include "search/native/search.h"
 
-enum { BLOCK = 32, FLOAT_INFINITY = 0x7F800000 };
+enum { BLOCK = 32 }; /* columns, for the bits of a mask */
+
+/* IEEE 754. A float16 has 13 bits less of mantissa than a float32, and an exponent whose bias is 15 and not 127. */
+enum {
+    FLOAT_INFINITY = 0x7F800000,
+    HALF_SIGN = 0x8000,
+    HALF_INFINITY = 0x7C00,
+    HALF_LEAST_NORMAL = 0x400,
+    MANTISSA_GAP = 13,
+    BIAS_GAP = (127 - 15) << 23,
+};
+
+INLINE float widen(uint16_t half) {
+    const int32_t size = half & (HALF_SIGN - 1);
+    int32_t bits = (size << MANTISSA_GAP) + BIAS_GAP;
+    bits = size >= HALF_INFINITY ? bits + BIAS_GAP : bits; /* the highest exponent stays the highest */
+    bits = size < HALF_LEAST_NORMAL ? as_bits((float)size * 0x1p-24f) : bits;
+    return as_float(bits | (half & HALF_SIGN ? INT32_MIN : 0));
+}
+
+VECTORISED void widen_row(const uint16_t *restrict halves, int32_t n, float *restrict floats) {
+    for (int32_t i = 0; i < n; i++)
+        floats[i] = widen(halves[i]);
+}
 
 /* Map floats' bits to integers in the same order, and back. Unlike floats, integers vectorise under `max`. */
 INLINE int32_t ordered(int32_t bits) { return bits ^ (bits < 0 ? INT32_MAX : 0); }
 
-INLINE float widen(uint16_t half) {
-    int32_t size = half & 0x7FFF, bits = (size << 13) + (112 << 23);
-    bits = size >= 0x7C00 ? bits + (112 << 23) : bits;
-    bits = size < 0x400 ? as_bits((float)size * 0x1p-24f) : bits;
-    return as_float(bits | (half & 0x8000 ? INT32_MIN : 0));
-}
-
-VECTORISED void read_row(Search *search, const void *scores, bool half) {
-    const int32_t n = search->network.n_columns;
-    const float *row = scores;
-    if (half) {
-        const uint16_t *restrict halves = scores;
-        float *restrict wide = search->widened;
-        for (int32_t i = 0; i < n; i++)
-            wide[i] = widen(halves[i]);
-        row = wide;
-    }
+/* Return NaN if any score is. */
+VECTORISED float highest_score(const float *row, int32_t n) {
     int32_t highest = INT32_MIN;
     for (int32_t i = 0; i < n; i++) {
-        int32_t bits = as_bits(row[i]), key = (bits & INT32_MAX) > FLOAT_INFINITY ? INT32_MAX : ordered(bits);
-        highest = key > highest ? key : highest;
+        const int32_t bits = as_bits(row[i]);
+        const bool is_nan = (bits & INT32_MAX) > FLOAT_INFINITY;
+        highest = max_int(is_nan ? INT32_MAX : ordered(bits), highest);
     }
-    search->row = row, search->top = as_float(ordered(highest));
-    if (RARELY(!(fabsf(search->top) < INFINITY)))
+    return as_float(ordered(highest));
+}
+
+void read_row(Search *search, const void *scores, bool half) {
+    if (half)
+        widen_row(scores, search->graph.n_columns, search->widened);
+    search->row = half ? search->widened : scores;
+    search->best_score = highest_score(search->row, search->graph.n_columns);
+    if (RARELY(!(fabsf(search->best_score) < INFINITY)))
         search->status = NOT_A_NUMBER;
 }
 
 static int by_cost(const void *left, const void *right) {
     const Label *a = left, *b = right;
-    return a->cost != b->cost ? (a->cost < b->cost ? -1 : 1) : a->column - b->column;
+    if (a->cost != b->cost)
+        return a->cost < b->cost ? -1 : 1;
+    return a->column - b->column;
 }
 
 INLINE void sort_labels(Label *labels, int32_t n) {
@@ -44,7 +62,7 @@ INLINE void sort_labels(Label *labels, int32_t n) {
         return;
     }
     for (int32_t i = 1; i < n; i++) {
-        Label label = labels[i];
+        const Label label = labels[i];
         int32_t j = i;
         for (; j && labels[j - 1].cost > label.cost; j--)
             labels[j] = labels[j - 1];
@@ -52,28 +70,36 @@ INLINE void sort_labels(Label *labels, int32_t n) {
     }
 }
 
-/* The blank is always listed, so that a token can wait out a frame that the graph has no use for. */
-VECTORISED void list_labels(Search *search, float beam) {
-    const int32_t blank = search->network.blank, n_columns = search->network.n_columns;
-    const float *row = search->row, top = search->top, least = top - beam;
-    Label *labels = search->labels;
+INLINE uint32_t mask_above(const float *scores, int32_t n, float threshold) {
+    uint32_t mask = 0;
+    for (int32_t i = 0; i < n; i++)
+        mask |= (uint32_t)(scores[i] > threshold) << i;
+    return mask;
+}
+
+/* List the columns within `beam` of the row's best, but for the blank, and return how many. */
+VECTORISED int32_t list_columns(const Search *search, float beam, Label *labels) {
+    const int32_t blank = search->graph.blank, n_columns = search->graph.n_columns;
+    const float *row = search->row, best_score = search->best_score, threshold = best_score - beam;
     int32_t n = 0;
-    labels[n++] = (Label){blank, top - row[blank] + search->options.blank_penalty};
     for (int32_t first = 0; first < n_columns; first += BLOCK) {
-        uint32_t live = 0;
-        if (first + BLOCK <= n_columns)
-            for (int32_t i = 0; i < BLOCK; i++)
-                live |= (uint32_t)(row[first + i] > least) << i;
-        else
-            for (int32_t i = 0; i < n_columns - first; i++)
-                live |= (uint32_t)(row[first + i] > least) << i;
-        for (; live; live &= live - 1) {
-            int32_t column = first + lowest_bit(live);
-            labels[n] = (Label){column, top - row[column]};
+        uint32_t mask = first + BLOCK <= n_columns ? mask_above(row + first, BLOCK, threshold)
+                                                   : mask_above(row + first, n_columns - first, threshold);
+        for (; mask; mask &= mask - 1) {
+            const int32_t column = first + lowest_bit(mask);
+            labels[n] = (Label){column, best_score - row[column]};
             n += column != blank;
         }
     }
-    sort_labels(labels, search->n_labels = n);
+    return n;
+}
+
+/* The blank is always listed, so that a token can wait out a frame that the graph has no use for. */
+void list_labels(Search *search, float beam) {
+    const int32_t blank = search->graph.blank;
+    search->labels[0] = (Label){blank, search->best_score - search->row[blank] + search->options.blank_penalty};
+    search->n_labels = 1 + list_columns(search, beam, search->labels + 1);
+    sort_labels(search->labels, search->n_labels);
 }
 
 bool are_probabilities(const float *row, int32_t n) {
@@ -83,5 +109,5 @@ bool are_probabilities(const float *row, int32_t n) {
             return false;
         sum += row[i];
     }
-    return fabsf(sum - 1) < 0.01f;
+    return fabsf(sum - 1) < 0.01f; /* which allows for float16's rounding */
 }

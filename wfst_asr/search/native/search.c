@@ -1,215 +1,276 @@
 /* The loop over frames, and its pruning. */
-#include <string.h>
-
 #include "search/native/tokens.h"
 
-enum { SLOTS_PER_TOKEN = 4, BINS = 128, UNCROWDED = 500, FEW_FRAMES = 4, WORK_BETWEEN_SIGNALS = 1 << 23 };
+enum {
+    HISTOGRAM_BINS = 128, /* so `max_active` sets a cutoff to within a hundredth of the beam */
+    UNCROWDED = 500,      /* tokens; the default beams and `narrowing` were tuned with it, and graphs store those */
+    LARGEST_COST = 256,   /* of the best token: below it, a float tells costs 0.00002 apart */
+    STREAM_BATCH = 4,     /* frames; see search_advance */
+    WORK_BETWEEN_SIGNALS = 1 << 23, /* in tokens tried against a label: a fraction of a second */
+};
 
-bool grow_tokens(Search *search) {
-    Tokens *next = &search->next;
-    int64_t room = next->room;
-    if (!reserve(&next->at, &room, room + 1, sizeof *next->at))
-        return search->status = NO_MEMORY, false;
-    if ((uint64_t)room * SLOTS_PER_TOKEN > UINT64_MAX >> search->shift) {
-        int shift = search->shift;
-        while ((uint64_t)room * SLOTS_PER_TOKEN > UINT64_MAX >> shift)
-            shift--;
-        uint32_t *table = shift >= 32 ? calloc((size_t)1 << (64 - shift), sizeof *table) : NULL;
-        if (!table)
-            return search->status = NO_MEMORY, false;
-        free(search->table);
-        search->table = table, search->shift = shift;
-        for (int32_t i = 0; i < next->n; i++) {
-            uint32_t slot = home_of(search, next->at + i);
-            while (table[slot])
-                slot = slot_after(search, slot);
-            table[slot] = search->serial + (uint32_t)i;
-        }
-    }
-    next->room = room;
-    return true;
-}
-
-void tighten(Search *search, int32_t index, float outlook) {
-    float cutoff = cutoff_from(search, search->next.at[index].state, outlook, search->cutoff);
-    if (cutoff < search->cutoff)
-        search->cutoff = cutoff, search->next_best = index;
-}
+/* After histogram pruning, the next beam is a little wider than what was kept, or it could never widen again. Kaldi's
+ * `beam_delta` does the same. */
+static const float BEAM_REGROWTH = 1.05f;
 
 static void open_frame(Search *search) {
     if (RARELY(search->serial > INT32_MAX)) {
-        memset(search->table, 0, ((size_t)1 << (64 - search->shift)) * sizeof *search->table);
+        memset(search->table, 0, ((size_t)1 << (64 - search->table_shift)) * sizeof *search->table);
         search->serial = 1;
     }
-    search->next.n = 0, search->cutoff = INFINITY, search->next_best = -1;
+    search->next.n = 0;
+    search->next_cutoff = INFINITY;
+    search->next_best = -1;
 }
 
 /* Return the cost below which about `max_active` tokens lie. */
-static float crowded_limit(const Search *search, float best) {
-    int32_t counts[BINS] = {0}, bin = 0;
+static float histogram_cutoff(const Search *search, float best) {
+    const Token *tokens = search->current.at;
     float width = 0;
     for (int32_t i = 0; i < search->current.n; i++)
-        if (search->current.at[i].cost < search->limit && search->current.at[i].cost - best > width)
-            width = search->current.at[i].cost - best;
+        if (tokens[i].cost < search->current_cutoff && tokens[i].cost - best > width)
+            width = tokens[i].cost - best;
+    if (width == 0)
+        return search->current_cutoff;
+    int32_t counts[HISTOGRAM_BINS] = {0};
     for (int32_t i = 0; i < search->current.n; i++) {
-        float position = (search->current.at[i].cost - best) / width * (BINS - 1);
-        if (!(position > BINS - 1))
+        float position = (tokens[i].cost - best) / width * (HISTOGRAM_BINS - 1);
+        if (!(position > HISTOGRAM_BINS - 1))
             counts[position > 0 ? (int32_t)position : 0]++;
     }
-    for (int32_t kept = 0; bin < BINS && (kept += counts[bin]) <= search->options.max_active;)
-        bin++;
-    return bin == BINS || width == 0 ? search->limit : best + width * (float)(bin ? bin : 1) / (BINS - 1);
+    for (int32_t bin = 0, kept = 0; bin < HISTOGRAM_BINS; bin++) {
+        kept += counts[bin];
+        if (kept > search->options.max_active)
+            return best + width * (float)max_int(bin, 1) / (HISTOGRAM_BINS - 1);
+    }
+    return search->current_cutoff;
+}
+
+/* Set the cutoff of the current tokens, and the beam for the next. */
+static void prune(Search *search, float best) {
+    const int32_t n = search->current.n;
+    search->current_cutoff = search->next_cutoff;
+    search->beam = search->options.beam;
+    if (n > UNCROWDED)
+        search->beam *= powf((float)UNCROWDED / (float)n, search->options.narrowing);
+    if (RARELY(n > search->options.max_active)) {
+        search->current_cutoff = histogram_cutoff(search, best);
+        search->beam = fminf(search->beam, BEAM_REGROWTH * (search->current_cutoff - best));
+    }
 }
 
 /* Make the next frame current, with its best token first: that one sets a tight cutoff for the others. */
 static void close_frame(Search *search) {
-    Tokens spare = search->current;
+    const Tokens spare = search->current;
     search->serial += (uint32_t)search->next.n;
-    search->current = search->next, search->next = spare;
-    Token *tokens = search->current.at, *found = tokens + (search->next_best < 0 ? 0 : search->next_best), best = *found;
-    *found = tokens[0], tokens[0] = best;
-    search->limit = search->cutoff, search->beam = search->options.beam;
-    if (search->current.n > UNCROWDED)
-        search->beam *= powf((float)UNCROWDED / (float)search->current.n, search->options.narrowing);
-    if (RARELY(search->current.n > search->options.max_active)) {
-        search->limit = crowded_limit(search, best.cost);
-        search->beam = fminf(search->beam, 1.05f * (search->limit - best.cost));
-    }
-    if (RARELY(fabsf(best.cost) > 256)) { /* keep the floats small, and so exact */
+    search->current = search->next;
+    search->next = spare;
+
+    Token *tokens = search->current.at;
+    const int32_t best_index = max_int(search->next_best, 0);
+    const Token best = tokens[best_index];
+    tokens[best_index] = tokens[0];
+    tokens[0] = best;
+    prune(search, best.cost);
+
+    if (RARELY(fabsf(best.cost) > LARGEST_COST)) {
         for (int32_t i = 0; i < search->current.n; i++)
             tokens[i].cost -= best.cost;
-        search->base += best.cost, search->limit -= best.cost;
+        search->cost_offset += best.cost;
+        search->current_cutoff -= best.cost;
     }
 }
 
-static void step(Search *search) {
+static void pass_tokens(Search *search) {
     open_frame(search);
-    if (search->network.blank >= 0)
+    if (is_ctc(&search->graph))
         ctc_step(search);
     else
         hmm_step(search);
     if (search->next.n)
         close_frame(search);
     else
-        search->stuck = true;
-    if (RARELY(search->n_records > search->collect_at))
-        collect_records(search);
+        search->skipped_frame = true;
+    if (RARELY(search->n_backpointers > search->collect_at))
+        collect_garbage(search);
 }
 
-static bool take_ctc_row(Search *search, int32_t pause) {
+static void note_frame_margin(Search *search) {
+    const float closeness = MAX_MARGIN - (search->labels[1].cost - search->labels[0].cost);
+    if (closeness > 0 && check_memory(search, RESERVE(search->margins, search->margins_capacity, search->n_margins + 1)))
+        search->margins[search->n_margins++] = (FrameMargin){search->frame, closeness};
+}
+
+/* Search the row that was last read. Return true if it ends the utterance. */
+static bool search_ctc_row(Search *search, int32_t endpoint_frames) {
     list_labels(search, search->options.label_share * search->options.beam);
-    bool only_blank = search->n_labels == 1;
+    const bool only_blank = search->n_labels == 1;
     if (!only_blank)
-        note_close_call(search);
-    if (only_blank && search->resting) /* no token can move */
-        search->base += search->labels->cost;
+        note_frame_margin(search);
+    if (only_blank && search->all_on_blank) /* no token can move */
+        search->cost_offset += search->labels->cost;
     else
-        step(search);
-    search->resting = only_blank, search->floor -= search->top, search->frame++;
-    return pause && at_endpoint(search, pause);
+        pass_tokens(search);
+    search->all_on_blank = only_blank;
+    search->score_offset -= search->best_score;
+    search->frame++;
+    return endpoint_frames && at_endpoint(search, endpoint_frames);
 }
 
-/* Search the queued HMM frames, but for the last `kept`. Return true if `pause` ends the utterance first. */
-static bool drain(Search *search, int32_t kept, int32_t pause) {
+/* Search the queued HMM frames, but for the last `kept`. Return true if an endpoint comes first. */
+static bool search_queue(Search *search, int32_t kept, int32_t endpoint_frames) {
     while (search->queue.n > kept) {
-        step(search), search->frame++;
-        if (pause && at_endpoint(search, pause))
-            return search->goes_on = true;
+        pass_tokens(search);
+        search->frame++;
+        if (endpoint_frames && at_endpoint(search, endpoint_frames)) {
+            search->found_endpoint = true;
+            return true;
+        }
     }
     return false;
 }
 
-int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t pause) {
-    const int32_t n_columns = search->network.n_columns, kept = search->options.look_ahead;
+static bool search_row(Search *search, int32_t endpoint_frames) {
+    if (is_ctc(&search->graph))
+        return search_ctc_row(search, endpoint_frames);
+    return enqueue_row(search) && search_queue(search, search->options.look_ahead, endpoint_frames);
+}
+
+int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t endpoint_frames) {
+    const int32_t n_columns = search->graph.n_columns;
     const size_t row_size = (size_t)n_columns * (half ? sizeof(uint16_t) : sizeof(float));
-    for (int64_t work = 0; *frame < end && search->status == OK; work += n_columns / 16 + 1) {
+    int64_t work = 0;
+    while (*frame < end && search->status == OK) {
         if (work > WORK_BETWEEN_SIGNALS)
             return PAUSED;
         read_row(search, (const char *)scores + (size_t)*frame * row_size, half);
-        bool is_first = !search->frame && !search->queue.n;
+        const bool is_first = !search->frame && !search->queue.n;
         if (RARELY(is_first && search->status == OK && are_probabilities(search->row, n_columns)))
             search->status = PROBABILITIES;
         if (search->status != OK)
             break;
-        ++*frame;
-        if (search->network.blank >= 0 ? take_ctc_row(search, pause) : queue_row(search) && drain(search, kept, pause))
+        *frame += 1;
+        if (search_row(search, endpoint_frames))
             return ENDPOINT;
-        work += (int64_t)search->current.n * (1 + search->n_labels);
+        work += 1 + (int64_t)(row_size / CACHE_LINE) + (int64_t)search->current.n * (1 + search->n_labels);
     }
     /* Looking ahead costs as much for one frame as for many, so a stream of single frames is searched a few at a time. */
-    const int32_t waiting = kept && search->queue.n > kept ? (search->queue.n - kept) % FEW_FRAMES : 0;
-    return search->status == OK && drain(search, kept + waiting, pause) ? ENDPOINT : search->status;
+    int32_t kept = search->options.look_ahead;
+    if (kept && search->queue.n > kept)
+        kept += (search->queue.n - kept) % STREAM_BATCH;
+    if (search->status == OK && search_queue(search, kept, endpoint_frames))
+        return ENDPOINT;
+    return search->status;
 }
 
 void search_begin(Search *search, const Request *request) {
-    const SearchGraph *network = &search->network;
+    const SearchGraph *graph = &search->graph;
     search->request = request ? *request : (Request){0};
-    search->status = OK, search->frame = search->n_records = search->collect_at = 0;
-    search->old = search->settled = search->heard_until = search->n_margins = 0;
-    search->base = search->floor = 0;
-    if (!search->goes_on)
-        clear_queue(&search->queue);
-    search->goes_on = false;
-    search->resting = search->stuck = false;
+    search->status = OK;
     search->beam = search->options.beam;
-    Token token = {.state = &network->cells[network->start].state, .lm = network->lm ? network->lm->start : 0};
-    record(search, &token, NO_OLABEL);
-    search->collect_at = 1 << 15;
+    search->frame = 0;
+    search->cost_offset = 0;
+    search->score_offset = 0;
+    if (!search->found_endpoint)
+        clear_queue(&search->queue);
+    search->found_endpoint = false;
+    search->all_on_blank = false;
+    search->skipped_frame = false;
+    search->n_backpointers = 0;
+    search->collect_at = GC_INTERVAL;
+    search->last_tenured = 0;
+    search->path_start = 0;
+    search->speech_end = 0;
+    search->n_margins = 0;
+
+    Token token = {.state = &graph->cells[graph->start].state, .lm_state = graph->lm ? graph->lm->start : 0};
+    add_backpointer(search, &token, NO_OLABEL);
     open_frame(search);
-    (network->blank >= 0 ? ctc_start : hmm_start)(search, token);
+    if (is_ctc(graph))
+        ctc_start(search, token);
+    else
+        hmm_start(search, token);
     if (!search->next.n) /* the graph accepts nothing */
         search->next.at[search->next.n++] = token;
     close_frame(search);
 }
 
-const Outcome *search_partial(Search *search) { return report_partial(search); }
+/* The end of the utterance ends its last word, as a separator would. */
+static void end_last_word(Search *search) {
+    search->labels[0] = (Label){search->graph.n_columns, 0};
+    search->labels[1] = (Label){search->graph.blank, 0};
+    search->n_labels = 2;
+    search->beam = INFINITY;
+    pass_tokens(search);
+}
 
 const Outcome *search_finish(Search *search) {
-    const SearchGraph *network = &search->network;
-    if (network->blank >= 0 && network->separator >= 0) { /* the end of the utterance ends its last word */
-        search->labels[0] = (Label){network->n_columns, 0}, search->labels[1] = (Label){network->blank, 0};
-        search->n_labels = 2, search->beam = INFINITY;
-        step(search);
-    }
-    if (!search->goes_on)
-        drain(search, 0, 0);
+    if (is_ctc(&search->graph) && search->graph.separator >= 0)
+        end_last_word(search);
+    if (!search->found_endpoint)
+        search_queue(search, 0, 0);
     Token best = search->current.at[0];
     bool complete = false;
     for (int32_t i = 0; i < search->current.n; i++) {
         Token token = search->current.at[i];
         if (!end_utterance(search, &token))
             continue;
+        Token loser = token;
         if (!complete || token.cost < best.cost) {
-            Token loser = best;
-            best = token, token = loser;
+            loser = best;
+            best = token;
         }
-        if (complete && token.history != best.history && token.cost - best.cost < search->options.lattice_beam)
-            join(search, &best, &token);
+        if (complete && loser.history != best.history && loser.cost - best.cost < search->options.lattice_beam)
+            join_paths(search, &best, &loser);
         complete = true;
     }
-    return report_final(search, best, complete && !search->stuck);
+    return final_outcome(search, best, complete && !search->skipped_frame);
 }
 
-Search *search_new(const SearchGraph *network, const Options *options) {
+static bool allocate(Search *search) {
+    const size_t n_columns = (size_t)search->graph.n_columns;
+    search->widened = malloc(n_columns * sizeof *search->widened);
+    search->labels = malloc((n_columns + 2) * sizeof *search->labels);
+    if (!search->widened || !search->labels || !init_queue(&search->queue, &search->graph, &search->options) ||
+        !grow_backpointers(search) || !grow_tokens(search))
+        return false;
+    search->current = search->next; /* only `next` can grow, and both need room for a token */
+    search->next = (Tokens){0};
+    return grow_tokens(search);
+}
+
+Search *search_new(const SearchGraph *graph, const Options *options) {
     Search *search = calloc(1, sizeof *search);
     if (!search)
         return NULL;
-    search->network = *network, search->options = *options;
-    search->shift = 63, search->serial = 1;
-    search->widened = malloc((size_t)network->n_columns * sizeof *search->widened);
-    search->labels = malloc(((size_t)network->n_columns + 2) * sizeof *search->labels);
-    bool allocated = search->widened && search->labels && queue_init(&search->queue, network, options) &&
-                     grow_records(search) && grow_tokens(search);
-    search->current = search->next, search->next = (Tokens){0};
-    return allocated && grow_tokens(search) ? search : (search_free(search), NULL);
+    search->graph = *graph;
+    search->options = *options;
+    search->table_shift = 63;
+    search->serial = 1;
+    if (allocate(search))
+        return search;
+    search_free(search);
+    return NULL;
 }
 
 void search_free(Search *search) {
     if (!search)
         return;
-    free(search->current.at), free(search->next.at), free(search->table), free(search->labels);
-    free(search->widened), free(search->queue.costs), free(search->queue.outlook);
-    free(search->stays.at), free(search->moves.at), free(search->untried.at);
-    free(search->records), free(search->path), free(search->fates), free(search->spans), free(search->words);
-    free(search->margins), free(search);
+    free(search->current.at);
+    free(search->next.at);
+    free(search->table);
+    free(search->widened);
+    free(search->queue.costs);
+    free(search->queue.look_ahead);
+    free(search->loops.at);
+    free(search->moves.at);
+    free(search->untried.at);
+    free(search->labels);
+    free(search->backpointers);
+    free(search->gc_slots);
+    free(search->margins);
+    free(search->path);
+    free(search->spans);
+    free(search->words);
+    free(search);
 }

@@ -1,28 +1,35 @@
-/* What the search's files share. A frame goes: scores.c reads the row, queue.c holds it while an HMM looks ahead, ctc.c or
- * hmm.c passes the tokens along emitting arcs, closure.h follows the other arcs, tokens.h keeps the best token for each
- * key, and search.c prunes. */
+/* What the search's files share. A frame goes through them in this order:
+ *
+ *   scores.c          reads its row of scores
+ *   queue.c           holds the row while an HMM search looks ahead (lookahead.c)
+ *   ctc.c or hmm.c    passes the tokens along the emitting arcs
+ *   closure.h         follows the arcs that use no frame; words.c pays for those that end a word
+ *   tokens.h          keeps the best token for each key, and leaves backpointers
+ *   search.c          prunes; backpointers.c collects garbage; endpoint.c looks for the utterance's end
+ *
+ * backtrace.c then reads the best path. */
 #pragma once
+#include "common/arrays.h"
 #include "graph/native/arcs.h"
 #include "search/native/api.h"
-#include "search/native/machine.h"
-#include "search/native/outlook.h"
+#include "search/native/lookahead.h"
 
-/* A hypothesis. Two with the same first four fields have the same future, so only the cheaper is kept. */
+/* A hypothesis. Its first four fields are its key: two with one key have the same future, so only the cheaper is kept. */
 typedef struct {
     const State *state;
-    int32_t lm;       /* the n-gram's state; with no n-gram, the site that its subgraph returns to */
-    int32_t side;     /* the state of the bias phrases; while a word is spelled out, of the spelling model */
-    uint16_t held;    /* the column of the last frame */
-    uint16_t history; /* a hash of its words, while a lattice is kept */
-    float cost;       /* above Search.base */
-    float graph;      /* the part of the cost since its last record that is not acoustic */
-    int32_t trace;    /* its last record */
+    int32_t lm_state;    /* with no n-gram, the site that its subgraph returns to */
+    int32_t bias_state;  /* of the bias phrases; while a word is spelled out, of the spelling model */
+    uint16_t last_label; /* the column that it read in the last frame */
+    uint16_t history;    /* a hash of its words, while a lattice is kept */
+    float cost;          /* above Search.cost_offset */
+    float graph_cost;    /* the part of the cost since its last backpointer that is not acoustic */
+    int32_t backpointer; /* its last */
 } Token;
 
 typedef struct {
     Token *at;
     int32_t n;
-    int64_t room;
+    int64_t capacity;
 } Tokens;
 
 /* An arc that an HMM token may take, or with none its self-loop; and the cost by which that is pruned. */
@@ -30,13 +37,13 @@ typedef struct {
     const Arc *arc;
     int32_t token;
     float cost;
-} Step;
+} Candidate;
 
 typedef struct {
-    Step *at;
+    Candidate *at;
     int32_t n;
-    int64_t room;
-} Steps;
+    int64_t capacity;
+} Candidates;
 
 /* A CTC column that is worth trying in this frame. */
 typedef struct {
@@ -44,29 +51,40 @@ typedef struct {
     float cost;
 } Label;
 
-/* What becomes of a record when they are collected. */
+/* What garbage collection knows of a backpointer. */
 typedef union {
-    float slack;   /* first, the least that a path through it costs above a live token's best */
-    int32_t place; /* then, where it has moved */
-} Fate;
+    float slack;       /* first, the least that a path through it costs above a live token's best */
+    int32_t new_index; /* then, where it has moved */
+} GcSlot;
 
-/* An answer of the n-gram. Tokens ask the same thing frame after frame, and its table is far from the cache. */
+/* Tokens ask the n-gram the same thing frame after frame, and its table is far from the processor's cache. */
 typedef struct {
     uint64_t key;
     LmArc arc;
-} Answer;
-enum { ANSWER_BITS = 14 };
+} LmCacheEntry;
+enum { LM_CACHE_BITS = 14 }; /* 256 KiB, which a second-level cache holds */
 
+/* The HMM frames that are read and not yet searched. */
 typedef struct {
-    float *costs; /* a ring of rows, and one more for a frame's outlook */
-    float tops[MAX_LOOK_AHEAD + LANES];
+    float *costs; /* a ring of rows, and one more for a frame's pruning costs */
+    float best_scores[MAX_LOOK_AHEAD + LOOK_AHEAD_LANES];
     int32_t first, n, size;
-    Outlook *outlook;      /* or NULL */
+    LookAhead *look_ahead; /* or NULL */
     int32_t lane, n_lanes; /* the next frame's, and how many hold estimates */
-} Queue;
+} FrameQueue;
+
+/* An HMM frame by column: its cost, and that plus the acoustic look-ahead. */
+typedef struct {
+    const float *costs, *pruning_costs;
+    float least_pruning_cost;
+} Frame;
+
+/* Garbage is collected when the backpointers have doubled, and grown by this many more. So an utterance of ordinary
+ * length is collected once, at its end, and a collection's 768 KiB are still in the processor's cache. */
+enum { GC_INTERVAL = 1 << 15 };
 
 struct Search {
-    SearchGraph network;
+    SearchGraph graph;
     Options options;
     Request request;
     int status;
@@ -74,62 +92,71 @@ struct Search {
     Tokens current, next;
     uint32_t *table; /* next's tokens by key, each as serial + index; anything lower is from an earlier frame */
     uint32_t serial;
-    int shift;
+    int table_shift; /* the table has 2^(64 - table_shift) slots */
 
-    float beam;   /* this frame's: less than the option's when there are too many tokens */
-    float limit;  /* current tokens from this cost up are pruned */
-    float cutoff; /* the same for next, as far as is known */
-    int32_t next_best;
-    int32_t frame, depth;
-    double base;  /* the cost that tokens' costs are measured from */
-    double floor; /* the cost of every frame's best score */
-    bool resting; /* every token holds the blank */
-    bool goes_on; /* an endpoint was found, so the queued frames belong to the next utterance */
-    bool stuck;   /* some frame left no token, and was passed over */
+    float beam;           /* this frame's adaptive beam: less than the option's when there are too many tokens */
+    float current_cutoff; /* current tokens from this cost up are pruned */
+    float next_cutoff;    /* the same for next, as far as is known */
+    int32_t next_best;    /* the token that set it, or -1 */
+    int32_t frame, epsilon_depth;
+    double cost_offset;  /* what tokens' costs are measured from */
+    double score_offset; /* the cost of every frame's best score */
+    bool all_on_blank;   /* every token's last label is the blank */
+    bool found_endpoint; /* so the queued frames belong to the next utterance */
+    bool skipped_frame;  /* some frame left no token, and was passed over */
 
     const float *row; /* the scores that were last read */
-    float top;        /* the highest of them */
+    float best_score; /* the highest of them */
     float *widened;   /* room for float16 scores */
-    Queue queue;
-    Steps stays, moves, untried;
+    FrameQueue queue;
+    Candidates loops, moves, untried;
     Label *labels;
     int32_t n_labels;
 
-    Backpointer *records, *path;
-    int32_t n_records, collect_at;
-    int32_t old, settled; /* records: the last that collecting leaves alone, and the first of a partial path */
-    int32_t heard_until;  /* the frame after the last whose best CTC column was no pause */
+    Backpointer *backpointers;
+    GcSlot *gc_slots;
+    int32_t n_backpointers, collect_at;
+    int32_t last_tenured; /* garbage collection leaves the backpointers up to this one alone */
+    int32_t path_start;   /* the backpointer at which a partial path starts */
+    int64_t backpointers_capacity, gc_slots_capacity;
+
+    int32_t speech_end; /* the frame after the last whose best CTC column was no silence */
     FrameMargin *margins;
     int32_t n_margins;
-    int64_t calls_room;
-    Fate *fates;
+    int64_t margins_capacity;
+
+    Outcome outcome;
+    Backpointer *path;
     Span *spans;
     int32_t *words;
-    int64_t records_room, path_room, fates_room, spans_room, words_room;
-    Outcome outcome;
+    int64_t path_capacity, spans_capacity, words_capacity;
 
-    Answer answers[1 << ANSWER_BITS];
+    LmCacheEntry lm_cache[1 << LM_CACHE_BITS];
 };
+
+INLINE bool is_ctc(const SearchGraph *graph) { return graph->blank >= 0; }
+
+/* Return `allocated`. If it is false, the search fails. */
+INLINE bool check_memory(Search *search, bool allocated) {
+    if (RARELY(!allocated))
+        search->status = NO_MEMORY;
+    return allocated;
+}
 
 /* The states of a word that is being spelled out: before its first letter, and after. */
 extern const State SPELLING[2];
+INLINE bool is_spelling(const State *state) { return state == SPELLING || state == SPELLING + 1; }
 
-/* An HMM frame by column: its cost, and that plus an estimate for the frames to come. */
-typedef struct {
-    const float *costs, *outlook;
-    float least; /* of the outlook */
-} Frame;
-
-/* scores.c: set `row` and `top`, or the status; then list the row's live CTC columns. */
+/* scores.c: set `row` and `best_score`, or the status; then list the row's CTC columns within `beam`, cheapest first. */
 void read_row(Search *search, const void *scores, bool half);
 void list_labels(Search *search, float beam);
 bool are_probabilities(const float *row, int32_t n);
 
 /* queue.c: add the row, and tell whether the queue is full; take the next frame. */
-bool queue_init(Queue *queue, const SearchGraph *network, const Options *options);
-bool queue_row(Search *search);
-Frame unqueue_frame(Search *search);
-void clear_queue(Queue *queue);
+bool init_queue(FrameQueue *queue, const SearchGraph *graph, const Options *options);
+bool enqueue_row(Search *search);
+Frame dequeue_frame(Search *search);
+void clear_queue(FrameQueue *queue);
 
 /* ctc.c and hmm.c: fill `next` with a token and all that it reaches at once; or with the tokens after one frame. */
 void ctc_start(Search *search, Token token);
@@ -137,23 +164,27 @@ void hmm_start(Search *search, Token token);
 void ctc_step(Search *search);
 void hmm_step(Search *search);
 
-/* search.c */
+/* tokens.c: make room in `next`; lower its cutoff for a token that has just been put there. */
 bool grow_tokens(Search *search);
-void tighten(Search *search, int32_t index, float outlook);
+void tighten_cutoff(Search *search, int32_t index, float pruning_cost);
 
-/* trace.c */
-bool grow_records(Search *search);
-void join(Search *search, Token *winner, const Token *loser);
-void collect_records(Search *search);
-void note_close_call(Search *search);
-bool at_endpoint(Search *search, int32_t pause);
-const Outcome *report_partial(Search *search);
-const Outcome *report_final(Search *search, Token token, bool complete);
-
-/* words.c: pay for the end of a word, and record it; the second also leaves the subgraph. False if it cannot end. */
+/* words.c: pay for the end of a word, and leave its backpointer; for a letter of a word that is spelled out; and for the
+ * end of the utterance. False means that the token goes no further. */
 bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word);
-bool end_subgraph(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t context);
-void foresee_words(Search *search, const Steps *ends);
 void start_spelling(const Search *search, Token *token);
-bool spell(Search *search, Token *token, int32_t letter);
+bool spell_letter(Search *search, Token *token, int32_t letter);
 bool end_utterance(const Search *search, Token *token);
+void prefetch_word_ends(Search *search, const Candidates *ends);
+
+/* backpointers.c */
+bool grow_backpointers(Search *search);
+void join_paths(Search *search, Token *winner, const Token *loser);
+int32_t common_backpointer(const Search *search);
+void drop_unreachable(Search *search);
+void collect_garbage(Search *search);
+
+/* endpoint.c: call it after each frame. */
+bool at_endpoint(Search *search, int32_t endpoint_frames);
+
+/* backtrace.c */
+const Outcome *final_outcome(Search *search, Token token, bool complete);

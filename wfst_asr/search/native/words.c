@@ -1,57 +1,72 @@
 /* What happens at the edges of words: the n-gram, the bias phrases, and words that are spelled out. */
 #include "lm/native/advance.h"
+#include "search/native/spans.h"
+#include "search/native/subgraphs.h"
 #include "search/native/tokens.h"
 
-enum { MAX_SUPPRESSED_UNITS = 64, QUESTIONS = 64 };
+enum {
+    MAX_SUPPRESSED_UNITS = 64, /* longer than any word */
+    LM_BATCH = 64,             /* queries; more than a processor can wait for at once */
+};
 
 const State SPELLING[2] = {{0}};
 
 static float advance_phrases(const Search *search, Token *token, int32_t word) {
-    return search->request.phrases ? phrases_advance(search->request.phrases, &token->side, word) : 0;
+    return search->request.phrases ? phrases_advance(search->request.phrases, &token->bias_state, word) : 0;
 }
 
-/* No answer has key 0, which is that of an empty place. */
-static uint64_t key_of(int32_t state, int32_t word) { return ((uint64_t)state + 1) << 32 | (uint32_t)word; }
+static void extend_history(const Search *search, Token *token, uint64_t symbol) {
+    if (search->options.lattice_beam > 0)
+        token->history = (uint16_t)(mix(symbol << 16 | token->history) >> 48);
+}
 
-static Answer *answer_for(Search *search, uint64_t key) { return search->answers + (mix(key) >> (64 - ANSWER_BITS)); }
+/* No query has key 0, which is that of an empty entry. */
+static uint64_t cache_key(int32_t state, int32_t word) { return ((uint64_t)state + 1) << 32 | (uint32_t)word; }
 
-static float ask_lm(Search *search, int32_t *state, int32_t word) {
-    uint64_t key = key_of(*state, word);
-    Answer *answer = answer_for(search, key);
-    if (answer->key != key) {
-        answer->key = key, answer->arc.cost = lm_advance(search->network.lm, *state, word, &answer->arc.next);
-        lm_prefetch_state(search->network.lm, answer->arc.next);
+static LmCacheEntry *cache_entry(Search *search, uint64_t key) {
+    return search->lm_cache + first_slot(mix(key), LM_CACHE_BITS);
+}
+
+static float cached_lm_advance(Search *search, int32_t *state, int32_t word) {
+    const uint64_t key = cache_key(*state, word);
+    LmCacheEntry *entry = cache_entry(search, key);
+    if (entry->key != key) {
+        entry->key = key;
+        entry->arc.cost = lm_advance(search->graph.lm, *state, word, &entry->arc.next);
+        lm_prefetch_state(search->graph.lm, entry->arc.next);
     }
-    *state = answer->arc.next;
-    return answer->arc.cost;
+    *state = entry->arc.next;
+    return entry->arc.cost;
 }
 
-/* Fetch the answers that these steps will want, many at a time, so that the waits for memory overlap. */
-void foresee_words(Search *search, const Steps *ends) {
-    for (const Step *end = ends->at, *last = end + ends->n; end < last;) {
-        int32_t states[QUESTIONS], words[QUESTIONS], n = 0;
-        for (; end < last && n < QUESTIONS; end++) {
-            uint64_t key = key_of(states[n] = search->next.at[end->token].lm, words[n] = end->arc->olabel);
-            n += (end->arc->label == WORD) & (answer_for(search, key)->key != key);
+/* Bring what these arcs will ask of the n-gram into the cache, many at a time, so that the waits for memory overlap. */
+void prefetch_word_ends(Search *search, const Candidates *ends) {
+    const Candidate *end = ends->at, *last = end + ends->n;
+    while (end < last) {
+        int32_t states[LM_BATCH], words[LM_BATCH], n = 0;
+        for (; end < last && n < LM_BATCH; end++) {
+            states[n] = search->next.at[end->token].lm_state;
+            words[n] = end->arc->olabel;
+            const uint64_t key = cache_key(states[n], words[n]);
+            n += (end->arc->label == WORD) & (cache_entry(search, key)->key != key);
         }
         for (int32_t i = 0; i < n; i++)
-            lm_prefetch(search->network.lm, states[i], words[i]);
+            lm_prefetch(search->graph.lm, states[i], words[i]);
         for (int32_t i = 0; i < n; i++)
-            ask_lm(search, states + i, words[i]);
+            cached_lm_advance(search, states + i, words[i]);
     }
 }
 
-/* `matched` is the word as the bias phrases know it. */
-static bool pay_for_word(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t matched) {
-    float cost = -search->options.word_bonus - advance_phrases(search, token, matched);
-    if (search->network.lm)
-        cost += search->options.lm_weight * ask_lm(search, &token->lm, lm_word);
-    charge(token, cost);
-    if (!(token->cost < search->cutoff))
+/* A word has a number for each of the result, the n-gram and the bias phrases. */
+static bool pay_for_word(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t bias_word) {
+    float cost = -search->options.word_bonus - advance_phrases(search, token, bias_word);
+    if (search->graph.lm)
+        cost += search->options.lm_weight * cached_lm_advance(search, &token->lm_state, lm_word);
+    add_graph_cost(token, cost);
+    if (!(token->cost < search->next_cutoff))
         return false;
-    if (search->options.lattice_beam > 0)
-        token->history = (uint16_t)(mix(((uint64_t)word + 1) << 16 | token->history) >> 48);
-    record(search, token, word);
+    extend_history(search, token, (uint64_t)word + 1);
+    add_backpointer(search, token, word);
     return true;
 }
 
@@ -59,82 +74,67 @@ bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word) {
     return pay_for_word(search, token, word, lm_word, word);
 }
 
-static bool return_to_graph(const SearchGraph *network, Token *token, int32_t context) {
-    int32_t site = network->lm ? 0 : token->lm, offset = network->returns[(int64_t)site * network->n_contexts + context];
-    if (offset < 0)
-        return false;
-    token->state = &network->cells[offset].state;
-    if (!network->lm)
-        token->lm = 0;
-    return true;
-}
-
-bool end_subgraph(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t context) {
-    return return_to_graph(&search->network, token, context) && end_word(search, token, word, lm_word);
-}
-
 void start_spelling(const Search *search, Token *token) {
-    charge(token, search->options.lm_weight * search->options.unknown_ahead - advance_phrases(search, token, -1));
-    token->state = SPELLING, token->side = search->network.spelling->start;
+    const Options *options = &search->options;
+    add_graph_cost(token, options->lm_weight * options->unknown_ahead - advance_phrases(search, token, -1));
+    token->state = SPELLING;
+    token->bias_state = search->graph.spelling->start;
 }
 
 static const State *child_of(const State *state, int32_t letter) {
-    for (int32_t i = 0; state && i < state->emitting; i++)
-        if (arcs_of(state)[i].label == letter)
-            return target_of(arcs_of(state) + i);
-    return NULL;
+    const Arc *arc = state ? find_letter(state, letter) : NULL;
+    return arc ? target_of(arc) : NULL;
 }
 
 /* Return the suppressed word that `token` has just spelled out, or -1. */
 static int32_t suppressed_word(const Search *search, const Token *token) {
-    const SearchGraph *network = &search->network;
+    const SearchGraph *graph = &search->graph;
+    const Backpointer *backpointers = search->backpointers;
     int32_t columns[MAX_SUPPRESSED_UNITS], n = 0;
-    for (int32_t r = token->trace; r > 0 && search->records[r].olabel < 0; r = search->records[r].previous)
-        if (search->records[r].olabel <= FIRST_UNIT && !network->is_silence[FIRST_UNIT - search->records[r].olabel]) {
+    for (int32_t i = token->backpointer; i > 0 && backpointers[i].olabel < 0; i = backpointers[i].previous)
+        if (is_speech(graph, backpointers + i)) {
             if (n == MAX_SUPPRESSED_UNITS)
                 return -1;
-            columns[n++] = FIRST_UNIT - search->records[r].olabel;
+            columns[n++] = unit_of(backpointers + i);
         }
     const State *state = &search->request.suppressed->state;
-    while (n--)
-        for (int32_t i = network->letter_offsets[columns[n]]; i < network->letter_offsets[columns[n] + 1]; i++)
-            state = network->letters[i] == network->separator ? state : child_of(state, network->letters[i]);
-    state = child_of(state, network->separator);
-    return state && state->epsilons ? arcs_of(state)[state->emitting].olabel : -1;
+    for (int32_t k = n - 1; k >= 0; k--)
+        for (int32_t i = graph->letter_offsets[columns[k]]; i < graph->letter_offsets[columns[k] + 1]; i++)
+            if (graph->letters[i] != graph->separator)
+                state = child_of(state, graph->letters[i]);
+    state = child_of(state, graph->separator);
+    return state && state->epsilons ? epsilons_of(state)->olabel : -1;
 }
 
-bool spell(Search *search, Token *token, int32_t letter) {
-    const SearchGraph *network = &search->network;
+static bool end_spelling(Search *search, Token *token) {
+    const SearchGraph *graph = &search->graph;
     const Options *options = &search->options;
-    if (letter != network->separator) {
-        charge(token, options->lm_weight * lm_advance(network->spelling, token->side, letter, &token->side));
-        if (options->lattice_beam > 0) /* two spellings are two sentences */
-            token->history = (uint16_t)(mix((uint64_t)~letter << 16 | token->history) >> 48);
-        token->state = SPELLING + 1;
-        if (network->separator >= 0) /* with none, each letter is a word */
-            return true;
-    } else if (token->state == SPELLING) {
-        return false;
-    }
-    float end = lm_advance(network->spelling, token->side, network->spelling->end_word, &token->side);
-    charge(token, options->lm_weight * (end + options->unknown_cost - options->unknown_ahead));
-    token->side = 0;
-    int32_t matched = search->request.suppressed ? suppressed_word(search, token) : -1;
-    return return_to_graph(network, token, 0) &&
-           pay_for_word(search, token, network->unknown_word, network->unknown_word, matched);
+    const float end = lm_advance(graph->spelling, token->bias_state, graph->spelling->end_word, &token->bias_state);
+    add_graph_cost(token, options->lm_weight * (end + options->unknown_cost - options->unknown_ahead));
+    token->bias_state = 0;
+    const int32_t bias_word = search->request.suppressed ? suppressed_word(search, token) : -1;
+    return return_to_graph(graph, 0, &token->state, &token->lm_state) &&
+           pay_for_word(search, token, graph->unknown_word, graph->unknown_word, bias_word);
+}
+
+bool spell_letter(Search *search, Token *token, int32_t letter) {
+    const SearchGraph *graph = &search->graph;
+    if (letter == graph->separator)
+        return token->state != SPELLING && end_spelling(search, token);
+    const float cost = lm_advance(graph->spelling, token->bias_state, letter, &token->bias_state);
+    add_graph_cost(token, search->options.lm_weight * cost);
+    extend_history(search, token, (uint64_t)~letter); /* two spellings are two sentences */
+    token->state = SPELLING + 1;
+    return graph->separator >= 0 || end_spelling(search, token); /* with no separator, each letter is a word */
 }
 
 bool end_utterance(const Search *search, Token *token) {
-    const LmAutomaton *lm = search->network.lm;
-    const Arc *arcs = arcs_of(token->state) + token->state->emitting;
-    float cost = INFINITY;
-    for (int32_t i = 0; i < token->state->epsilons; i++)
-        if (arcs[i].label == FINAL)
-            cost = fminf(cost, arcs[i].cost);
+    const LmAutomaton *lm = search->graph.lm;
+    float cost = final_cost(token->state);
     if (lm && cost < INFINITY)
-        cost += lm_advance(lm, token->lm, lm->end_word, &token->lm);
+        cost += lm_advance(lm, token->lm_state, lm->end_word, &token->lm_state);
     if (cost == INFINITY)
         return false;
-    charge(token, search->options.lm_weight * cost - advance_phrases(search, token, -1));
+    add_graph_cost(token, search->options.lm_weight * cost - advance_phrases(search, token, -1));
     return true;
 }
