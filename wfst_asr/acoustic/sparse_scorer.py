@@ -30,7 +30,7 @@ class SparseScorer:
     def scores(self, frames: Frames, scale: float = 1.0) -> EmissionScores:
         """Return scaled log-likelihoods for one thread's recursions."""
         native, view = self._bound(frames, scale)
-        struct = ffi.new("Scores *", {"fill": ffi.addressof(lib, "scorer_fill"), "context": native})
+        struct = ffi.new("EmissionScores *", {"fill": ffi.addressof(lib, "scorer_fill"), "context": native})
         return EmissionScores(struct, (self, native, view))
 
     def accumulate(

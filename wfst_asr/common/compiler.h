@@ -2,7 +2,10 @@
 #pragma once
 #include <stdint.h> /* which defines __GLIBC__ */
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 16, /* items; about as many loads as a core can wait for at once */
+};
 
 /* INLINE compiles a function anew into each caller, for that caller's constants and instruction set. */
 #if defined(__GNUC__)

@@ -31,14 +31,14 @@ class EmissionScores(NamedTuple):
     @classmethod
     def table(cls, table: ArrayLike) -> Self:
         view = pointer(np.ascontiguousarray(table, np.float64))
-        return cls(ffi.new("Scores *", {"table": view}), view)
+        return cls(ffi.new("EmissionScores *", {"table": view}), view)
 
     @classmethod
     def of_symbols(cls, table: Floats, symbols: NDArray[np.int64]) -> Self:
         """Frame t is scored by `table[symbols[t]]`."""
         arrays = {"table": table, "probabilities": _floored_exp(table), "symbols": symbols}
         views = {name: pointer(np.ascontiguousarray(array)) for name, array in arrays.items()}
-        return cls(ffi.new("Scores *", views), views)
+        return cls(ffi.new("EmissionScores *", views), views)
 
 
 class Spans(NamedTuple):
@@ -140,7 +140,7 @@ class HmmGraph:
         names = "first_arc", "target", "label", "log_prob", "log_start", "log_end"
         fields = {name: pointer(getattr(self, name)) for name in names}
         fields["prob"] = pointer(_floored_exp(self.log_prob))
-        return ffi.new("Network *", {"n_states": len(self.label), "n_labels": self.n_labels, **fields}), fields
+        return ffi.new("HmmGraph *", {"n_states": len(self.label), "n_labels": self.n_labels, **fields}), fields
 
     def _calls(self, spans: Spans, totals: Floats) -> Iterator[tuple[Any, Any, Any]]:
         """Yield the trellis, batch and output for each group of sequences."""

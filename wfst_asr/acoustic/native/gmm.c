@@ -2,34 +2,34 @@
 #include "acoustic/native/api.h"
 
 #include <float.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "common/arrays.h"
+#include "common/numbers.h"
 
 #define LN2 0.69314718f
 #define MANTISSA 0x7fffff
 #define ONE 0x3f800000          /* the bits of 1.0f */
 #define OCTAVE 8388608.0f       /* what doubling a float adds to its bits */
 #define MAX_STANDARD_SCORE 1e6f /* wilder features are clipped, so that every sum stays finite */
-enum { MAX_TILE_BYTES = 24 * 64 };
+enum { MAX_TILE_BYTES = 24 * 64 }; /* AVX-512's: 12 frames of two registers */
 
 typedef union {
     float real;
     int32_t bits;
     int16_t halves[2];
-} Word;
+} FrameCell;
 
 typedef struct {
     size_t n_frames, depth, n_pdfs;
     float scales[GMM_BLOCK_FRAMES]; /* what one unit of each frame's cells is worth */
-    Word *cells;                    /* [depth][GMM_BLOCK_FRAMES] */
+    FrameCell *cells;                    /* [depth][GMM_BLOCK_FRAMES] */
     void *densities;                /* a tile for each Gaussian of the largest mixture, and one to spare */
     float *scores;
-} Block;
+} FrameBlock;
 
 #define SPLAT(Type, x) ((x) - (Type){0})
 #define TARGET
-#define FRAMES 6
+#define FRAMES 6 /* 12 sums, which leave 4 of 16 registers for the operands */
 #ifdef __GNUC__
 #define EACH(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; i < n; i++)
 #define TO_FLOATS(x) __builtin_convertvector(x, Floats)
@@ -92,7 +92,7 @@ REGISTERS(512)
 #define Floats Floats512
 #define Ints Ints512
 #define LARGER _mm512_max_ps
-#define FRAMES 12
+#define FRAMES 12 /* of 32 registers */
 
 #define KERNEL avx512_floats
 #define Cell float
@@ -117,7 +117,7 @@ REGISTERS(512)
 
 static const struct {
     int32_t lanes;
-    void (*kernels[2])(const GmmBank *, const Block *); /* by `quantized` */
+    void (*kernels[2])(const GmmBank *, const FrameBlock *); /* by `quantized` */
 } INSTRUCTION_SETS[] = {
 #ifdef __GNUC__
     {8, {portable_floats, NULL}},
@@ -151,33 +151,33 @@ static inline float standard_score(const GmmBank *bank, const float *frame, int3
 static inline int16_t nearest(float x) { return (int16_t)((int32_t)(x + 32768.5f) - 32768); }
 
 /* Each quantized frame has its own scale, so an outlier neither overflows nor coarsens the others. */
-static void prepare(const GmmBank *bank, const float *frame, Block *block, size_t t) {
-    Word *cell = block->cells + t;
-    float squares = FLT_MIN;
+static void prepare(const GmmBank *bank, const float *frame, FrameBlock *block, size_t t) {
+    FrameCell *cell = block->cells + t;
+    float norm_squared = FLT_MIN;
     for (int32_t d = 0; d < bank->dim; d++) {
-        const float z = standard_score(bank, frame, d), bent = z * z - 1;
-        squares += z * z + bent * bent;
+        const float z = standard_score(bank, frame, d), square = z * z - 1;
+        norm_squared += z * z + square * square;
         if (!bank->quantized) {
             cell[2 * d * GMM_BLOCK_FRAMES].real = z;
-            cell[(2 * d + 1) * GMM_BLOCK_FRAMES].real = bent;
+            cell[(2 * d + 1) * GMM_BLOCK_FRAMES].real = square;
         }
     }
-    block->scales[t] = bank->quantized ? sqrtf(squares) / (float)GMM_FRAME_NORM : 1;
+    block->scales[t] = bank->quantized ? sqrtf(norm_squared) / (float)GMM_FRAME_NORM : 1;
     const float gain = 1 / block->scales[t];
     for (int32_t d = 0; bank->quantized && d < bank->dim; d++) {
         const float z = standard_score(bank, frame, d);
-        cell[d * GMM_BLOCK_FRAMES] = (Word){.halves = {nearest(z * gain), nearest((z * z - 1) * gain)}};
+        cell[d * GMM_BLOCK_FRAMES] = (FrameCell){.halves = {nearest(z * gain), nearest((z * z - 1) * gain)}};
     }
 }
 
 int32_t gmm_score(const GmmBank *bank, const float *features, int32_t n_frames, float *scores, int32_t n_pdfs) {
-    Block block = {.depth = bank->quantized ? bank->dim : 2 * bank->dim, .n_pdfs = n_pdfs};
-    char *space = malloc(((size_t)bank->sizes[bank->n_groups - 1] + 1) * MAX_TILE_BYTES + 64);
-    block.cells = calloc(block.depth * GMM_BLOCK_FRAMES, sizeof(Word));
+    FrameBlock block = {.depth = bank->quantized ? bank->dim : 2 * bank->dim, .n_pdfs = n_pdfs};
+    char *space = malloc(((size_t)bank->sizes[bank->n_groups - 1] + 1) * MAX_TILE_BYTES + CACHE_LINE);
+    block.cells = calloc(block.depth * GMM_BLOCK_FRAMES, sizeof(FrameCell));
     const int32_t allocated = space && block.cells;
     for (int32_t first = 0; allocated && first < n_frames; first += GMM_BLOCK_FRAMES) {
-        block.densities = space + (64 - (uintptr_t)space % 64);
-        block.n_frames = n_frames - first < GMM_BLOCK_FRAMES ? n_frames - first : GMM_BLOCK_FRAMES;
+        block.densities = align_to_cache_line(space);
+        block.n_frames = min_int(n_frames - first, GMM_BLOCK_FRAMES);
         block.scores = scores + (size_t)first * n_pdfs;
         for (size_t t = 0; t < block.n_frames; t++)
             prepare(bank, features + (first + t) * bank->dim, &block, t);

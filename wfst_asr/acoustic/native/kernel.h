@@ -1,4 +1,5 @@
-/* The scoring loop, included once for each instruction set and kind of cell. The includer defines:
+/* The scoring loop, included once for each instruction set and kind of cell. A function cannot take the type and
+ * the intrinsics of a register as arguments, so the includer defines them:
  *
  *   KERNEL, TARGET    the function's name and attributes
  *   Floats, Ints      a register of each, and LARGER(a, b) for Floats
@@ -8,13 +9,13 @@
  *
  * Every frame goes through the same arithmetic, so its scores do not depend on the frames beside it. */
 
-TARGET static void KERNEL(const GmmBank *bank, const Block *block) {
+TARGET static void KERNEL(const GmmBank *bank, const FrameBlock *block) {
     enum { TILE = FRAMES * 2, WIDE = sizeof(Floats) / sizeof(float), LANES = 2 * WIDE };
     typedef union {
         Floats real;
         Ints bits;
         float lanes[WIDE];
-    } Words;
+    } Register;
     const size_t depth = block->depth;
     const Cells *group = (const Cells *)bank->rows;
     for (size_t g = 0; g < (size_t)bank->n_groups; g++) {
@@ -27,14 +28,19 @@ TARGET static void KERNEL(const GmmBank *bank, const Block *block) {
             const Cells *row = group;
             Floats *densities = block->densities, *end = densities;
 
-            for (size_t k = 0; k < size; k++, row += 4, end += TILE) {
+            for (size_t k = 0; k < size; k++) {
                 const Cell *x = (const Cell *)block->cells + first;
                 Cells sums[TILE];
                 EACH(i, TILE) sums[i] = SPLAT(Cells, 0);
-                for (size_t d = 0; d < depth; d++, row += 2, x += GMM_BLOCK_FRAMES)
+                for (size_t d = 0; d < depth; d++) {
                     EACH(i, TILE) sums[i] = DOT(sums[i], row[i % 2], SPLAT(Cells, x[i / 2]));
-                const Floats *tail = (const Floats *)row;
+                    row += 2;
+                    x += GMM_BLOCK_FRAMES;
+                }
+                const Floats *tail = (const Floats *)row; /* two registers of scales, and two of offsets */
                 EACH(i, TILE) end[i] = TO_FLOATS(sums[i]) * scales[i / 2] * tail[i % 2] + tail[2 + i % 2];
+                row += 4;
+                end += TILE;
             }
             if (bank->adds) { /* what is there counts as one more Gaussian */
                 memset(end, 0, TILE * sizeof(Floats));
@@ -45,10 +51,11 @@ TARGET static void KERNEL(const GmmBank *bank, const Block *block) {
             }
 
             /* Half a tile at a time, so that the maxima and the totals fit in registers together. */
-            Words results[TILE];
+            Register results[TILE];
             for (size_t half = 0; half < TILE; half += FRAMES) {
                 Floats best[FRAMES], total[FRAMES];
-                EACH(i, FRAMES) best[i] = densities[half + i], total[i] = SPLAT(Floats, 0);
+                EACH(i, FRAMES) best[i] = densities[half + i];
+                EACH(i, FRAMES) total[i] = SPLAT(Floats, 0);
                 for (const Floats *next = densities + TILE; next < end; next += TILE)
                     EACH(i, FRAMES) best[i] = LARGER(next[half + i], best[i]);
                 Floats shift[FRAMES];
@@ -59,19 +66,21 @@ TARGET static void KERNEL(const GmmBank *bank, const Block *block) {
                          * the mantissa into shape. */
                         const Floats fixed = next[half + i] * OCTAVE + shift[i];
                         const Ints bits = TO_INTS(LARGER(fixed, SPLAT(Floats, OCTAVE)));
-                        const Words power = {.bits = bits & ~MANTISSA}, m = {.bits = (bits & MANTISSA) | ONE};
+                        const Register power = {.bits = bits & ~MANTISSA}, m = {.bits = (bits & MANTISSA) | ONE};
                         total[i] += power.real * (0.67954000f + m.real * (-0.01931000f + m.real * 0.33977000f));
                     }
                 EACH(i, FRAMES) {
                     /* log2 within 2e-5: the exponent, and a quintic for the mantissa. */
-                    const Words sum = {total[i]}, mantissa = {.bits = (sum.bits & MANTISSA) | ONE};
+                    const Register sum = {total[i]}, mantissa = {.bits = (sum.bits & MANTISSA) | ONE};
                     const Floats f = mantissa.real - 1, high = 0.41524096f + f * (-0.19351039f + f * 0.04526551f);
                     const Floats fraction = f * (1.44187978f + f * (-0.70886388f + f * high));
                     results[half + i].real = (best[i] + (TO_FLOATS((sum.bits >> 23) - 127) + fraction)) * LN2;
                 }
             }
-            for (size_t f = 0; f < n_frames; f++, scores += block->n_pdfs)
+            for (size_t f = 0; f < n_frames; f++) {
                 EACH(l, LANES) scores[pdfs[l]] = results[2 * f + l / WIDE].lanes[l % WIDE];
+                scores += block->n_pdfs;
+            }
         }
         group += size * (depth + 2) * 2;
     }

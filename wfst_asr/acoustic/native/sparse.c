@@ -1,8 +1,8 @@
 /* A pdf that is wanted in one frame is wanted in the next few, so LANES frames are always scored together. */
-#include <stdlib.h>
-
 #include "acoustic/native/sparse_kernels.h"
+#include "common/arrays.h"
 
+/* A Gaussian with less than this of a mixture's best gets no statistics from the frame: that spares most sums. */
 #define LEAST_SHARE 1e-4f
 
 typedef struct {
@@ -23,7 +23,7 @@ struct SparseScorer {
     void *memory;
 };
 
-SPECIALISED void load(SparseScorer *s, const int64_t frames[LANES]) {
+INLINE void load_powers(SparseScorer *s, const int64_t frames[LANES]) {
     const int32_t dim = s->mixtures.dim;
     Lanes *restrict powers = s->powers;
     for (int lane = 0; lane < LANES; lane++)
@@ -36,12 +36,12 @@ SPECIALISED void load(SparseScorer *s, const int64_t frames[LANES]) {
     }
 }
 
-SPECIALISED void fill(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
+INLINE void fill(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {
     const int64_t block = frame / LANES + 1, first = frame - frame % LANES;
     if (s->loaded != block) {
         int64_t frames[LANES];
         EACH_LANE frames[lane] = first + lane < s->n_frames ? first + lane : first;
-        load(s, frames);
+        load_powers(s, frames);
         s->loaded = block;
     }
     for (int32_t i = 0; i < n; i++) {
@@ -55,25 +55,28 @@ SPECIALISED void fill(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32
 }
 
 /* As scorer_accumulate, for posteriors that are sorted by pdf. */
-SPECIALISED double gather(SparseScorer *s, const Posterior *next, int64_t remaining, float *by_gaussian, float *by_frame) {
+INLINE double gather(SparseScorer *s, const Posterior *next, int64_t remaining, float *by_gaussian, float *by_frame) {
     const Mixtures m = s->mixtures;
     const int32_t width = 1 + 2 * m.dim;
     double total = 0;
     s->loaded = 0;
-    for (int n; remaining; next += n, remaining -= n) {
-        for (n = 1; n < LANES && n < remaining && next[n].label == next->label;)
+    while (remaining) {
+        int n = 1;
+        while (n < LANES && n < remaining && next[n].label == next->label)
             n++;
         int64_t frames[LANES];
         Lanes norm, density;
         EACH_LANE frames[lane] = next[lane < n ? lane : 0].frame;
-        load(s, frames);
+        load_powers(s, frames);
         score_lanes(&m, next->label, s->powers, s->shares, norm, density);
         for (int lane = 0; lane < n; lane++) {
             float *restrict row = s->rows + lane * width;
             const float *restrict x = s->frames + frames[lane] * m.dim;
             row[0] = 1;
-            for (int32_t d = 0; d < m.dim; d++)
-                row[1 + d] = x[d], row[1 + m.dim + d] = x[d] * x[d];
+            for (int32_t d = 0; d < m.dim; d++) {
+                row[1 + d] = x[d];
+                row[1 + m.dim + d] = x[d] * x[d];
+            }
             total += (double)next[lane].weight * density[lane];
         }
         const int64_t first = m.offsets[next->label];
@@ -93,17 +96,21 @@ SPECIALISED double gather(SparseScorer *s, const Posterior *next, int64_t remain
                     add_scaled(by_frame + frames[lane] * width, weight, m.parameters + g * width, width);
             }
         }
+        next += n;
+        remaining -= n;
     }
     return total;
 }
 
-#define ROUTINES(name, attribute)                                                                                   \
-    attribute static void fill_##name(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) {      \
-        fill(s, frame, pdfs, n, out);                                                                               \
-    }                                                                                                               \
-    attribute static double gather_##name(SparseScorer *s, const Posterior *p, int64_t n, float *gaussian, float *frame) { \
-        return gather(s, p, n, gaussian, frame);                                                                    \
-    }                                                                                                               \
+/* The same two functions, compiled for one instruction set. */
+#define ROUTINES(name, attribute) \
+    attribute static void fill_##name(SparseScorer *s, int64_t frame, const int32_t *pdfs, int32_t n, double *out) { \
+        fill(s, frame, pdfs, n, out); \
+    } \
+    attribute static double gather_##name(SparseScorer *s, const Posterior *p, int64_t n, float *gaussian, \
+                                          float *frame) { \
+        return gather(s, p, n, gaussian, frame); \
+    } \
     static const Routines name = {fill_##name, gather_##name};
 
 ROUTINES(plain, )
@@ -111,9 +118,9 @@ ROUTINES(plain, )
 ROUTINES(avx2, __attribute__((target("avx2,fma"))))
 ROUTINES(avx512, __attribute__((target("avx512f,fma"))))
 static Routines fastest(void) {
-    return !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("avx2") ? plain
-           : __builtin_cpu_supports("avx512f")                               ? avx512
-                                                                             : avx2;
+    if (!__builtin_cpu_supports("fma") || !__builtin_cpu_supports("avx2"))
+        return plain;
+    return __builtin_cpu_supports("avx512f") ? avx512 : avx2;
 }
 #else
 static Routines fastest(void) { return plain; }
@@ -131,7 +138,7 @@ SparseScorer *scorer_new(const Mixtures *m, const float *frames, int64_t n_frame
         scorer_free(s);
         return NULL;
     }
-    s->powers = (Lanes *)((char *)s->memory + (sizeof(Lanes) - (uintptr_t)s->memory % sizeof(Lanes)));
+    s->powers = align_to_cache_line(s->memory);
     s->shares = s->powers + width;
     s->densities = s->shares + shares;
     s->rows = (float *)(s->densities + m->n_pdfs);
@@ -149,19 +156,21 @@ void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, do
 }
 
 double scorer_accumulate(SparseScorer *s, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame) {
-    int64_t *place = calloc((size_t)s->mixtures.n_pdfs + 1, sizeof *place);
+    int64_t *starts = calloc((size_t)s->mixtures.n_pdfs + 1, sizeof *starts);
     Posterior *sorted = malloc(((size_t)n + 1) * sizeof *sorted);
     double total = NAN;
-    if (place && sorted) {
+    if (starts && sorted) {
         for (int64_t i = 0; i < n; i++)
-            place[posteriors[i].label + 1]++;
+            starts[posteriors[i].label + 1]++;
         for (int32_t pdf = 0; pdf < s->mixtures.n_pdfs; pdf++)
-            place[pdf + 1] += place[pdf];
-        for (int64_t i = 0; i < n; i++)
-            sorted[place[posteriors[i].label]++] = posteriors[i];
+            starts[pdf + 1] += starts[pdf];
+        for (int64_t i = 0; i < n; i++) {
+            sorted[starts[posteriors[i].label]] = posteriors[i];
+            starts[posteriors[i].label]++;
+        }
         total = s->routines.gather(s, sorted, n, by_gaussian, by_frame);
     }
-    free(place);
+    free(starts);
     free(sorted);
     return total;
 }

@@ -14,10 +14,11 @@ typedef struct SparseScorer SparseScorer;
 SparseScorer *scorer_new(const Mixtures *mixtures, const float *frames, int64_t n_frames, double scale);
 void scorer_free(SparseScorer *scorer);
 
-/* The `fill` of the recursions' Scores. */
+/* The `fill` of the recursions' EmissionScores. */
 void scorer_fill(void *scorer, int64_t frame, const int32_t *pdfs, int32_t n, double *out);
 
 /* Share each posterior among its pdf's Gaussians. Add the shares of the frame's powers to each Gaussian's row of
  * `by_gaussian`, and the shares of the Gaussians' parameters to the frame's row of `by_frame`; either may be NULL.
  * Return the weighted log-likelihood, or NaN if memory ran out. */
-double scorer_accumulate(SparseScorer *scorer, const Posterior *posteriors, int64_t n, float *by_gaussian, float *by_frame);
+double scorer_accumulate(SparseScorer *scorer, const Posterior *posteriors, int64_t n, float *by_gaussian,
+                         float *by_frame);

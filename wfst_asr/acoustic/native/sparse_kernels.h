@@ -1,12 +1,12 @@
 /* The arithmetic on one mixture and LANES frames, written so that compilers turn each loop over lanes into SIMD. */
 #pragma once
-#include <math.h>
-#include <string.h>
-
-#include "hmm/native/inline.h"
 #include "acoustic/native/sparse.h"
+#include "common/numbers.h"
 
-enum { LANES = 16, GROUP = 4 };
+enum {
+    LANES = 16, /* the floats of an AVX-512 register */
+    GROUP = 4,  /* Gaussians scored side by side, so that no sum waits for the one before */
+};
 
 #if defined(__GNUC__) && !defined(__clang__) /* GCC would unroll these loops before it thought of SIMD */
 #define EACH_LANE _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
@@ -17,29 +17,24 @@ enum { LANES = 16, GROUP = 4 };
 typedef float Lanes[LANES];
 
 /* exp(x) for x <= 0, to 4 parts in a million, and never below e^-80. */
-SPECIALISED float quick_exp(float x) {
+INLINE float quick_exp(float x) {
     const float octaves = (x > -80 ? x : -80) * 1.44269504f;
     const int32_t whole = (int32_t)(octaves - 0.5f), bits = (whole + 127) * (1 << 23);
     const float r = (octaves - (float)whole) * 0.69314718f;
-    float power;
-    memcpy(&power, &bits, sizeof power);
-    return power * (1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f))))));
+    return as_float(bits) * (1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f))))));
 }
 
 /* log(x) for x >= 1, to 2 parts in a million. */
-SPECIALISED float quick_log(float x) {
-    int32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    const int32_t whole = (bits >> 23) - 127;
-    bits -= whole * (1 << 23);
-    memcpy(&x, &bits, sizeof x);
-    const float z = (x - 1) / (x + 1), zz = z * z;
+INLINE float quick_log(float x) {
+    const int32_t whole = (as_bits(x) >> 23) - 127;
+    const float mantissa = as_float(as_bits(x) - whole * (1 << 23));
+    const float z = (mantissa - 1) / (mantissa + 1), zz = z * z;
     return (float)whole * 0.69314718f + 2 * z * (1 + zz * (1 / 3.f + zz * (1 / 5.f + zz * (1 / 7.f + zz * (1 / 9.f)))));
 }
 
 /* From powers[1 + 2 dim], give the log densities of one mixture. shares[g] * norm is then Gaussian g's part in each.
  * `shares` has room for the mixture's size rounded up to a whole GROUP. */
-SPECIALISED void score_lanes(const Mixtures *m, int32_t pdf, Lanes *restrict powers, Lanes *restrict shares,
+INLINE void score_lanes(const Mixtures *m, int32_t pdf, Lanes *restrict powers, Lanes *restrict shares,
                              float *restrict norm, float *restrict density) {
     const int32_t dim = m->dim, width = 1 + 2 * dim, n = (int32_t)(m->offsets[pdf + 1] - m->offsets[pdf]);
     const float *parameters = m->parameters + m->offsets[pdf] * width;
@@ -48,7 +43,10 @@ SPECIALISED void score_lanes(const Mixtures *m, int32_t pdf, Lanes *restrict pow
         Lanes linear[GROUP], square[GROUP];
         for (int j = 0; j < GROUP; j++) {
             row[j] = parameters + (g + j < n ? g + j : g) * (int64_t)width;
-            EACH_LANE linear[j][lane] = row[j][0], square[j][lane] = 0;
+            EACH_LANE {
+                linear[j][lane] = row[j][0];
+                square[j][lane] = 0;
+            }
         }
         for (int32_t d = 1; d <= dim; d++)
             EACH_LANE for (int j = 0; j < GROUP; j++) {
@@ -63,11 +61,17 @@ SPECIALISED void score_lanes(const Mixtures *m, int32_t pdf, Lanes *restrict pow
     for (int32_t g = 1; g < n; g++)
         EACH_LANE peak[lane] = shares[g][lane] > peak[lane] ? shares[g][lane] : peak[lane];
     for (int32_t g = 0; g < n; g++)
-        EACH_LANE total[lane] += shares[g][lane] = quick_exp(shares[g][lane] - peak[lane]);
-    EACH_LANE norm[lane] = 1 / total[lane], density[lane] = peak[lane] + quick_log(total[lane]);
+        EACH_LANE {
+            shares[g][lane] = quick_exp(shares[g][lane] - peak[lane]);
+            total[lane] += shares[g][lane];
+        }
+    EACH_LANE {
+        norm[lane] = 1 / total[lane];
+        density[lane] = peak[lane] + quick_log(total[lane]);
+    }
 }
 
-SPECIALISED void add_scaled(float *restrict to, float weight, const float *restrict from, int32_t n) {
+INLINE void add_scaled(float *restrict to, float weight, const float *restrict from, int32_t n) {
     int32_t i = 0;
     for (; i + LANES <= n; i += LANES)
         EACH_LANE to[i + lane] += weight * from[i + lane];

@@ -13,7 +13,8 @@ static Stretch stretch_from(const FitScale *scale, const Backpointer *path, int3
     const Backpointer *before = path + first - 1;
     while (before > path && !has_unit(before))
         before--;
-    return (Stretch){.next = path + first, .end = path + last, .unit = has_unit(before) ? unit_of(before) : scale->blank};
+    const int32_t unit = has_unit(before) ? unit_of(before) : scale->blank;
+    return (Stretch){.next = path + first, .end = path + last, .unit = unit};
 }
 
 static void restart(Stretch *stretch) {

@@ -3,7 +3,7 @@
 
 #include "fst/native/api.h"
 
-enum { STATE_SIZE = 12, ARC_SIZE = 16 };
+enum { STATE_SIZE = 12, ARC_SIZE = 16 }; /* a float and an int64; two labels, a weight and a target */
 
 int32_t read_states(Body *body, int32_t n, float *finals, int32_t *counts) {
     for (int32_t i = 0; i < n; i++) {
@@ -17,7 +17,8 @@ int32_t read_states(Body *body, int32_t n, float *finals, int32_t *counts) {
             return i;
         memcpy(body->arcs, state + STATE_SIZE, (size_t)count * ARC_SIZE);
         counts[i] = (int32_t)count;
-        body->arcs += count * ARC_SIZE, body->position += STATE_SIZE + count * ARC_SIZE;
+        body->arcs += count * ARC_SIZE;
+        body->position += STATE_SIZE + count * ARC_SIZE;
     }
     return n;
 }

@@ -58,4 +58,5 @@ bool fusion_costs(const FusionGraph *language, const FusionHypothesis *state, in
 
 /* Write the words of the best path that reads `letters`, which end in a space, and for each the index of the space
  * after it. Both arrays have room for `length`. Return how many, or -1 if memory ran out. */
-int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends);
+int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words,
+                     int32_t *ends);

@@ -6,7 +6,7 @@
 #include "search/native/subgraphs.h"
 
 enum {
-    MAX_SPACES = 5,    /* a closed graph takes no longer run of spaces and punctuation, or a model could write for ever */
+    MAX_SPACES = 5,    /* and marks of punctuation, in a row in a closed graph: or a model could write for ever */
     MAX_EPSILONS = 16, /* a longer chain is taken for a cycle */
 };
 

@@ -17,7 +17,8 @@ static int32_t store(const Hypotheses *hypotheses, FusionHypothesis *state, floa
 }
 
 /* Read from the first of two sets, and return the one that is left. */
-static Hypotheses *walk_letters(Walk walk, Hypotheses pair[2], const uint8_t *letters, int32_t length, bool any_spaces) {
+static Hypotheses *walk_letters(Walk walk, Hypotheses pair[2], const uint8_t *letters, int32_t length,
+                                bool any_spaces) {
     for (int32_t i = 0; i < length; i++) {
         walk.next = pair + (i + 1) % 2;
         if (walk.word_ends)
@@ -96,7 +97,8 @@ bool fusion_costs(const FusionGraph *language, const FusionHypothesis *state, in
     return true;
 }
 
-int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words, int32_t *ends) {
+int32_t fusion_words(const FusionGraph *language, const uint8_t *letters, int32_t length, int32_t *words,
+                     int32_t *ends) {
     Hypotheses pair[2];
     WordEnds word_ends = {0};
     float cost;

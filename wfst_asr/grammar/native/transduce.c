@@ -1,12 +1,13 @@
-#include "grammar/native/api.h"
-
+/* The best path of a string through a transducer, by a Viterbi search with no beam. */
 #include <math.h>
-#include <stdbool.h>
-#include <stdlib.h>
+
+#include "common/arrays.h"
+#include "common/hash.h"
+#include "grammar/native/api.h"
 
 /* Costs this close are a tie: optimisation leaves rounding errors in weights. */
 #define TIE 1e-4
-#define SPARE_SPACE_RANK (1 << 16)
+#define SPARE_SPACE_RANK (1 << 16) /* so that one spare space outranks any difference in the output's length */
 
 typedef struct {
     double cost;
@@ -14,45 +15,39 @@ typedef struct {
     int32_t state, position, olabel, previous;
     int32_t steps;  /* arcs taken since input was last read */
     int32_t queued; /* the next token to expand, END_OF_QUEUE, or NOT_QUEUED */
-} Token;
+} TransducerToken;
 
 enum { END_OF_QUEUE = -1, NOT_QUEUED = -2 };
 
 typedef struct {
     const Transducer *fst;
-    Token *tokens;
-    int32_t count, capacity;
+    TransducerToken *tokens;
+    int32_t count;
+    int64_t capacity;
     int32_t position, first; /* the tokens from `first` on are at `position` */
     /* An open hash table from state to token. An entry below `first` is free, so moving on clears it. */
     int32_t *table;
     uint32_t mask;
     int32_t head, tail;
     int32_t failure;
-} Search;
+} Transduction;
 
-static int32_t *find(const Search *search, int32_t state) {
-    uint32_t hash = (uint32_t)state * 2654435761u;
-    for (uint32_t i = hash ^ (hash >> 16);; i++) {
+static int32_t *find(const Transduction *search, int32_t state) {
+    for (uint32_t i = (uint32_t)(mix((uint32_t)state) >> 32);; i++) {
         int32_t *entry = &search->table[i & search->mask];
         if (*entry < search->first || search->tokens[*entry].state == state)
             return entry;
     }
 }
 
-static bool make_room(Search *search) {
-    if (search->count == search->capacity) {
-        if (search->capacity > INT32_MAX / 8)
-            return false;
-        Token *tokens = realloc(search->tokens, (2 * (size_t)search->capacity + 512) * sizeof *tokens);
-        if (!tokens)
-            return false;
-        search->tokens = tokens;
-        search->capacity = 2 * search->capacity + 512;
-    }
+static bool make_room(Transduction *search) {
+    if (search->count > INT32_MAX / 4 || !RESERVE(search->tokens, search->capacity, search->count + 1))
+        return false;
     if (2 * (uint32_t)(search->count - search->first) >= search->mask) {
         free(search->table);
         search->mask = 2 * search->mask + 1;
-        if (!(search->table = malloc(((size_t)search->mask + 1) * sizeof *search->table)))
+        search->table = malloc(((size_t)search->mask + 1) * sizeof *search->table);
+        if (!search->table)
             return false;
         for (uint32_t i = 0; i <= search->mask; i++)
             search->table[i] = -1;
@@ -62,12 +57,12 @@ static bool make_room(Search *search) {
     return true;
 }
 
-static bool beats(double cost, int64_t rank, const Token *token) {
+static bool beats(double cost, int64_t rank, const TransducerToken *token) {
     return cost < token->cost - TIE || (cost <= token->cost + TIE && rank < token->rank);
 }
 
 /* Keeps `token` if it is the best yet for its state at this position, and queues it. */
-static void offer(Search *search, Token token) {
+static void offer(Transduction *search, TransducerToken token) {
     if (search->failure)
         return;
     if (!make_room(search)) {
@@ -96,9 +91,9 @@ static void offer(Search *search, Token token) {
 }
 
 /* Follows the arcs with input `label` from one token to the current position. */
-static void follow(Search *search, int32_t from, int32_t label) {
+static void follow(Transduction *search, int32_t from, int32_t label) {
     const Transducer *fst = search->fst;
-    const Token source = search->tokens[from];
+    const TransducerToken source = search->tokens[from];
     const bool reads = source.position < search->position;
     int32_t arc = fst->offsets[source.state], end = fst->offsets[source.state + 1];
     for (int32_t high = label ? end : arc; arc < high;) {
@@ -109,16 +104,17 @@ static void follow(Search *search, int32_t from, int32_t label) {
             high = middle;
     }
     for (; arc < end && fst->ilabels[arc] == label; arc++)
-        offer(search, (Token){.cost = source.cost + fst->weights[arc],
-                              .rank = source.rank + (fst->olabels[arc] != 0) + (label && !reads) * SPARE_SPACE_RANK,
-                              .state = fst->targets[arc],
-                              .position = search->position,
-                              .olabel = fst->olabels[arc],
-                              .previous = from,
-                              .steps = reads ? 0 : source.steps + 1});
+        offer(search,
+              (TransducerToken){.cost = source.cost + fst->weights[arc],
+                                .rank = source.rank + (fst->olabels[arc] != 0) + (label && !reads) * SPARE_SPACE_RANK,
+                                .state = fst->targets[arc],
+                                .position = search->position,
+                                .olabel = fst->olabels[arc],
+                                .previous = from,
+                                .steps = reads ? 0 : source.steps + 1});
 }
 
-static void follow_unread(Search *search, bool between_words) {
+static void follow_unread(Transduction *search, bool between_words) {
     while (search->head != END_OF_QUEUE && !search->failure) {
         int32_t from = search->head;
         search->head = search->tokens[from].queued;
@@ -129,25 +125,27 @@ static void follow_unread(Search *search, bool between_words) {
     }
 }
 
-static int32_t trace(const Search *search, int32_t *output, int32_t *positions, int32_t capacity) {
-    const Token *tokens = search->tokens;
-    Token best = {.cost = INFINITY, .previous = -1};
+static int32_t backtrace(const Transduction *search, int32_t *output, int32_t *positions, int32_t capacity) {
+    const TransducerToken *tokens = search->tokens;
+    TransducerToken best = {.cost = INFINITY, .previous = -1};
     for (int32_t i = search->first; i < search->count; i++) {
         double cost = tokens[i].cost + search->fst->finals[tokens[i].state];
         if (cost < INFINITY && beats(cost, tokens[i].rank, &best))
-            best = (Token){.cost = cost, .rank = tokens[i].rank, .previous = i};
+            best = (TransducerToken){.cost = cost, .rank = tokens[i].rank, .previous = i};
     }
     if (best.previous < 0)
         return GRAMMAR_NO_PATH;
     int32_t length = 0;
     for (int32_t i = best.previous, steps = 0; i >= 0; i = tokens[i].previous) {
-        if (++steps > search->count)
+        steps++;
+        if (steps > search->count)
             return GRAMMAR_NEGATIVE_LOOP;
         length += tokens[i].olabel != 0;
     }
     for (int32_t i = best.previous, left = length <= capacity ? length : 0; left; i = tokens[i].previous)
         if (tokens[i].olabel) {
-            output[--left] = tokens[i].olabel;
+            left--;
+            output[left] = tokens[i].olabel;
             positions[left] = tokens[tokens[i].previous].position;
         }
     return length;
@@ -155,8 +153,8 @@ static int32_t trace(const Search *search, int32_t *output, int32_t *positions, 
 
 int32_t transduce(const Transducer *fst, const int32_t *input, int32_t length, int32_t *output, int32_t *positions,
                   int32_t capacity) {
-    Search search = {.fst = fst, .head = END_OF_QUEUE};
-    offer(&search, (Token){.state = fst->start, .previous = -1});
+    Transduction search = {.fst = fst, .head = END_OF_QUEUE};
+    offer(&search, (TransducerToken){.state = fst->start, .previous = -1});
     follow_unread(&search, true);
     for (int32_t i = 0; i < length && search.first < search.count && !search.failure; i++) {
         int32_t begin = search.first, end = search.count;
@@ -166,7 +164,7 @@ int32_t transduce(const Transducer *fst, const int32_t *input, int32_t length, i
             follow(&search, from, input[i]);
         follow_unread(&search, input[i] == GRAMMAR_SPACE || i + 1 == length);
     }
-    int32_t result = search.failure ? search.failure : trace(&search, output, positions, capacity);
+    int32_t result = search.failure ? search.failure : backtrace(&search, output, positions, capacity);
     free(search.tokens);
     free(search.table);
     return result;

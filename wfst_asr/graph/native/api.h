@@ -10,7 +10,7 @@
 int64_t pack_cells(int32_t n_states, int32_t n_arcs, const int32_t *sources, const Arc *arcs, int32_t n_roots,
                    const int32_t *roots, bool hmm, Cell *cells, int32_t *offsets);
 
-/* Tell whether a search of `cells` stays within them and within these limits. Flag each state in the zeroed `is_state`. */
+/* Tell whether a search of `cells` stays within them and these limits. Flag its states in the zeroed `is_state`. */
 typedef struct {
     int32_t labels, columns, words, units, sites, contexts;
 } Limits;

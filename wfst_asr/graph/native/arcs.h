@@ -16,7 +16,9 @@ static inline const Arc *arcs_of(const State *state) { return &((const Cell *)st
 static inline const Arc *epsilons_of(const State *state) { return arcs_of(state) + state->emitting; }
 
 static inline int32_t n_cells_of(const State *state) { return 1 + state->emitting + state->epsilons; }
-static inline int32_t offset_of(const Cell *cells, const State *state) { return (int32_t)((const Cell *)state - cells); }
+static inline int32_t offset_of(const Cell *cells, const State *state) {
+    return (int32_t)((const Cell *)state - cells);
+}
 
 /* Whether a token here has a next frame. */
 static inline bool has_future(const State *state) { return state->emitting || state->loop < INFINITY; }

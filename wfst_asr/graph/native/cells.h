@@ -3,7 +3,7 @@
 #pragma once
 #include <stdint.h>
 
-/* Labels below zero use no frame. In an HMM graph, CALL and RETURN also hold a phone context: kind - KINDS * context. */
+/* Negative labels use no frame. In an HMM graph, CALL and RETURN also hold a phone context: kind - KINDS * context. */
 enum {
     EPSILON = -1,
     WORD = -2,   /* ends the word `olabel` */

@@ -33,7 +33,8 @@ void sort_arcs(State *state, Arc *arcs, int32_t n, bool by_cost) {
 }
 
 /* Write the cells of `source`, whose arcs are linked from `last` through `earlier`, and return their number. */
-static int32_t pack_state(int32_t source, int32_t last, const int32_t *earlier, const Arc *arcs, bool hmm, Cell *cells) {
+static int32_t pack_state(int32_t source, int32_t last, const int32_t *earlier, const Arc *arcs, bool hmm,
+                          Cell *cells) {
     State state = {.loop = INFINITY};
     int32_t n = 0;
     for (int32_t i = last; i >= 0; i = earlier[i]) {

@@ -24,8 +24,8 @@ typedef struct {
     int32_t n_arcs, n_steps;
 } WordLattice;
 
-/* Join the search's backpointers into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways` best
- * into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
+/* Join the search's backpointers into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways`
+ * best into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
  * means that memory ran out. */
 WordLattice *lattice_of(const SearchGraph *graph, const Backpointer *backpointers, int32_t n_backpointers,
                         const FrameMargin *margins, int32_t n_margins, float beam, int32_t max_ways);

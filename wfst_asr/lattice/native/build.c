@@ -156,7 +156,7 @@ static float closeness_of(const Sweep *sweep, int32_t start, int32_t end) {
 
 static float acoustic_cost(const Backpointer *step) { return (float)(step->cost - step->graph); }
 
-/* Fill in all that an arc's `n` steps tell. Step 0 ends the word before, if there is one, and step `labelled` its own. */
+/* Fill in what an arc's `n` steps tell. Step 0 ends the word before, if there is one, and step `labelled` its own. */
 static void describe_arc(const Sweep *sweep, WordArc *arc, int32_t labelled, int32_t n) {
     const SearchGraph *graph = sweep->graph;
     const int32_t offset = sweep->lattice->n_steps;

@@ -103,7 +103,8 @@ static int32_t first_word_after(const WordArc *path, int32_t n, int32_t frame) {
 }
 
 /* Count an arc, which follows a word that ended at `frame`, for or against each word of the path that it meets. */
-static void weigh(const WordArc *arc, const Support *own, int32_t frame, const WordArc *path, int32_t n, Support *words) {
+static void weigh(const WordArc *arc, const Support *own, int32_t frame, const WordArc *path, int32_t n,
+                  Support *words) {
     const int32_t end = arc->word < 0 ? INT32_MAX : end_frame(arc);
     for (int32_t i = first_word_after(path, n, min_int(frame, arc->start)); i < n && path[i].start < end; i++) {
         int32_t middle = path[i].start + (path[i].end - path[i].start) / 2;
@@ -156,7 +157,8 @@ bool confidence_features(const WordArc *arcs, int32_t n_arcs, const WordArc *pat
         for (int32_t i = 0; i < n; i++)
             features[i] = features_of(path + i, words + i, temperature);
         for (int32_t i = 0; i < n; i++)
-            features[i].neighbours = (features[max_int(i - 1, 0)].flat_odds + features[min_int(i + 1, n - 1)].flat_odds) / 2;
+            features[i].neighbours =
+                (features[max_int(i - 1, 0)].flat_odds + features[min_int(i + 1, n - 1)].flat_odds) / 2;
     }
     free(nodes);
     free(to_end);

@@ -1,13 +1,12 @@
+/* Builds and checks the automaton's table, and steps through it for Python. */
 #include "lm/native/advance.h"
 #include "lm/native/api.h"
-
-enum { AHEAD = 16 };
 
 int lm_fill(const LmAutomaton *lm, LmBucket *buckets, int64_t n_buckets, int64_t n, const int32_t *source,
             const int32_t *word, const float *cost, const int32_t *target) {
     for (int64_t i = 0; i < n; i++) {
-        if (i + AHEAD < n)
-            LM_PREFETCH(buckets + lm_home(lm, lm_key(lm, source[i + AHEAD], word[i + AHEAD])));
+        if (i + PREFETCH_DISTANCE < n)
+            PREFETCH(buckets + lm_home(lm, lm_key(lm, source[i + PREFETCH_DISTANCE], word[i + PREFETCH_DISTANCE])));
         const uint64_t key = lm_key(lm, source[i], word[i]);
         LmBucket *bucket = buckets + lm_home(lm, key);
         for (; bucket->arcs[LM_BUCKET_SIZE - 1].next >= 0; bucket++) {
@@ -25,7 +24,7 @@ int lm_fill(const LmAutomaton *lm, LmBucket *buckets, int64_t n_buckets, int64_t
 }
 
 static int leads_within(LmArc arc, int32_t low, int32_t high) {
-    return (arc.next >= low) & (arc.next < high) & (arc.cost > -1e30f);
+    return (arc.next >= low) & (arc.next < high) & (arc.cost > -1e30f); /* so that no sum is -inf, or NaN */
 }
 
 int lm_is_sound(const LmAutomaton *lm, int64_t n_buckets) {
@@ -43,9 +42,9 @@ int lm_is_sound(const LmAutomaton *lm, int64_t n_buckets) {
 void lm_advance_all(const LmAutomaton *lm, int64_t n, const int32_t *states, const int32_t *words, float *costs,
                     int32_t *next) {
     for (int64_t i = 0; i < n; i++) {
-        if (i + 2 * AHEAD < n) {
-            lm_prefetch_state(lm, states[i + 2 * AHEAD]);
-            lm_prefetch(lm, states[i + AHEAD], words[i + AHEAD]);
+        if (i + 2 * PREFETCH_DISTANCE < n) {
+            lm_prefetch_state(lm, states[i + 2 * PREFETCH_DISTANCE]);
+            lm_prefetch(lm, states[i + PREFETCH_DISTANCE], words[i + PREFETCH_DISTANCE]);
         }
         costs[i] = lm_advance(lm, states[i], words[i], next + i);
     }

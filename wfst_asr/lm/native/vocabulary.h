@@ -2,6 +2,7 @@
 #pragma once
 #include <string.h>
 
+#include "common/hash.h"
 #include "lm/native/api.h"
 
 static inline int is_blank(char c) { return c == ' ' || c == '\t'; }
@@ -31,9 +32,9 @@ static inline uint32_t count_bytes(uint64_t mask) {
 }
 
 static inline uint64_t hash_word(uint64_t head, const char *word, uint32_t length) {
-    uint64_t hash = head * 0x9E3779B97F4A7C15u;
+    uint64_t hash = mix(head);
     for (uint32_t at = 8; at < length; at += 8)
-        hash = (hash ^ hash >> 29 ^ load8(word + (at + 8 < length ? at : length - 8))) * 0x9E3779B97F4A7C15u;
+        hash = mix(hash ^ hash >> 29 ^ load8(word + (at + 8 < length ? at : length - 8)));
     return hash;
 }
 
@@ -45,19 +46,22 @@ static inline int32_t read_word(LmVocabulary *vocabulary, const char **text) {
     uint64_t head = load8(word);
     const uint64_t mask = printable_prefix(head);
     uint32_t length = count_bytes(mask);
-    if (ends_field(word[length]))
+    if (ends_field(word[length])) {
         head &= mask;
-    else {
+    } else {
         while (!ends_field(word[length]))
             length++;
         head &= length < 8 ? ((uint64_t)1 << 8 * length) - 1 : ~(uint64_t)0;
     }
     *text += length;
-    if (length == 5 && (head | load8("\0   \0\0\0")) == load8("<unk>\0\0")) /* in any case */
-        word = "<unk>", head = load8("<unk>\0\0");
+    /* <unk> may be in capitals, which a space's bit lowers. */
+    if (length == 5 && (head | load8("\0   \0\0\0")) == load8("<unk>\0\0")) {
+        word = "<unk>";
+        head = load8("<unk>\0\0");
+    }
     if (vocabulary->slots) {
-        const uint64_t last = ((uint64_t)1 << vocabulary->slot_bits) - 1;
-        for (uint64_t at = hash_word(head, word, length) >> (64 - vocabulary->slot_bits);; at = (at + 1) & last) {
+        const int bits = vocabulary->slot_bits;
+        for (uint64_t at = first_slot(hash_word(head, word, length), bits);; at = next_slot(at, bits)) {
             const LmWordSlot slot = vocabulary->slots[at];
             if (slot.head == head && slot.length == length &&
                 (length <= 8 || !memcmp(vocabulary->text + vocabulary->starts[slot.id] + 8, word + 8, length - 8)))

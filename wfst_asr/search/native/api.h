@@ -1,5 +1,5 @@
-/* The token-passing beam Viterbi search. Costs are in nats. A Search serves one thread; all that it reads may be shared.
- * A column of the scores is a pdf-id in an HMM graph, and a token id in a CTC graph. */
+/* The token-passing beam Viterbi search. Costs are in nats. A Search serves one thread; all that it reads may be
+ * shared. A column of the scores is a pdf-id in an HMM graph, and a token id in a CTC graph. */
 #pragma once
 #include <stdbool.h>
 

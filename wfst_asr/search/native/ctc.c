@@ -5,7 +5,7 @@
 /* The labels are listed again once the best token leaves room for this much more than was listed. */
 static const float WIDENING = 1.6f;
 
-/* Binning a frame's labels repays its cost only with more tokens and labels than these. A bin is a mask of 32 labels. */
+/* Binning a frame's labels pays only with more tokens and labels than these. A bin is a mask of 32 labels. */
 enum { FEW_TOKENS = 8, FEW_LABELS = 4, MAX_BINNED_LABELS = 32, LETTER_BINS = 32 };
 
 static Arrive arrive;

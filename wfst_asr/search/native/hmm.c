@@ -44,7 +44,7 @@ static float list_loops(Search *search, Frame frame) {
     return cutoff;
 }
 
-/* List the arcs within the beam, a round at a time: every token's first, then the second of those that may afford it. */
+/* List the arcs within the beam, a round at a time: every token's first, then the second if it can afford one. */
 static float list_moves(Search *search, Frame frame, float cutoff) {
     const Token *tokens = search->current.at;
     const float lm_weight = search->options.lm_weight, beam = search->beam;
@@ -151,7 +151,8 @@ static void end_words(Search *search, Frame frame) {
 
 void hmm_step(Search *search) {
     const Frame frame = dequeue_frame(search);
-    if (!make_room(search, &search->loops, search->current.n) || !make_room(search, &search->untried, search->current.n))
+    if (!make_room(search, &search->loops, search->current.n) ||
+        !make_room(search, &search->untried, search->current.n))
         return;
     float cutoff = list_loops(search, frame);
     cutoff = list_moves(search, frame, cutoff);

@@ -1,8 +1,8 @@
 /* Estimates, for each column of an HMM, what the frames to come will cost a token that has just read it.
  *
- * The estimate is a Viterbi pass backwards over `look_ahead` frames, in which a column either stays or, at a price, gives
- * way to one of its successors. Costs are bytes, 255 to the beam, and LANES frames have their passes side by side in one
- * vector. A frame's pass sees only its own future, so the result does not depend on how the frames arrive. */
+ * The estimate is a Viterbi pass backwards over `look_ahead` frames, in which a column either stays or, at a price,
+ * gives way to one of its successors. Costs are bytes, 255 to the beam, and LANES frames have their passes side by side
+ * in one vector. A frame's pass sees only its own future, so the result does not depend on how the frames arrive. */
 #include "search/native/lookahead.h"
 
 #include "common/arrays.h"
@@ -36,7 +36,9 @@ struct LookAhead {
 
 INLINE uint8_t min_byte(uint8_t a, uint8_t b) { return a < b ? a : b; }
 INLINE uint8_t saturating_add(uint8_t a, uint8_t b) { return (uint8_t)(a + min_byte(b, (uint8_t)~a)); }
-INLINE uint8_t quantize(float cost, float per_nat) { return (uint8_t)(int32_t)min_float(cost * per_nat + 0.5f, UINT8_MAX); }
+INLINE uint8_t quantize(float cost, float per_nat) {
+    return (uint8_t)(int32_t)min_float(cost * per_nat + 0.5f, UINT8_MAX);
+}
 
 static void add_fans(LookAhead *look_ahead, int32_t column, const int32_t *successors, int32_t n, float lm_weight) {
     const int32_t any = (int32_t)look_ahead->n_columns, n_choices = n ? n + 1 : any;
@@ -94,7 +96,7 @@ INLINE void deinterleave(const uint8_t *restrict from, size_t half, uint8_t *res
     }
 }
 
-/* Turn 2^k rows of `bytes` into columns, or back, by k perfect shuffles, which vectorise as a plain transpose does not. */
+/* Turn 2^k rows of `bytes` into columns, or back, by k perfect shuffles, which vectorise, unlike a plain transpose. */
 INLINE void transpose(LookAhead *look_ahead, size_t n_rows, bool back) {
     const size_t half = n_rows * look_ahead->n_columns / 2;
     for (; n_rows > 1; n_rows /= 2) {
@@ -142,8 +144,8 @@ INLINE void pay_for_frame(size_t n, const uint8_t *costs, ByteLanes *ahead, Byte
     memcpy(paid[n], least[0], LANES);
 }
 
-INLINE void choose_successor(uint8_t *restrict ahead, uint8_t price, const uint8_t *restrict a, const uint8_t *restrict b,
-                             const uint8_t *restrict c, const uint8_t *restrict d) {
+INLINE void choose_successor(uint8_t *restrict ahead, uint8_t price, const uint8_t *restrict a,
+                             const uint8_t *restrict b, const uint8_t *restrict c, const uint8_t *restrict d) {
     for (int i = 0; i < LANES; i++) {
         const uint8_t cheapest = min_byte(min_byte(a[i], b[i]), min_byte(c[i], d[i]));
         ahead[i] = min_byte(ahead[i], saturating_add(price, cheapest));

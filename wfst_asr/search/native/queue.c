@@ -1,4 +1,4 @@
-/* The HMM frames that are read and not yet searched: those that the search looks ahead to, and enough to fill its lanes. */
+/* The HMM frames that are read and not yet searched: those of the look-ahead, and enough to fill its lanes. */
 #include "search/native/search.h"
 
 bool init_queue(FrameQueue *queue, const SearchGraph *graph, const Options *options) {

@@ -97,7 +97,8 @@ static void pass_tokens(Search *search) {
 
 static void note_frame_margin(Search *search) {
     const float closeness = MAX_MARGIN - (search->labels[1].cost - search->labels[0].cost);
-    if (closeness > 0 && check_memory(search, RESERVE(search->margins, search->margins_capacity, search->n_margins + 1)))
+    if (closeness > 0 &&
+        check_memory(search, RESERVE(search->margins, search->margins_capacity, search->n_margins + 1)))
         search->margins[search->n_margins++] = (FrameMargin){search->frame, closeness};
 }
 
@@ -136,7 +137,8 @@ static bool search_row(Search *search, int32_t endpoint_frames) {
     return enqueue_row(search) && search_queue(search, search->options.look_ahead, endpoint_frames);
 }
 
-int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end, int32_t endpoint_frames) {
+int search_advance(Search *search, const void *scores, bool half, int32_t *frame, int32_t end,
+                   int32_t endpoint_frames) {
     const int32_t n_columns = search->graph.n_columns;
     const size_t row_size = (size_t)n_columns * (half ? sizeof(uint16_t) : sizeof(float));
     int64_t work = 0;
@@ -154,7 +156,7 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
             return ENDPOINT;
         work += 1 + (int64_t)(row_size / CACHE_LINE) + (int64_t)search->current.n * (1 + search->n_labels);
     }
-    /* Looking ahead costs as much for one frame as for many, so a stream of single frames is searched a few at a time. */
+    /* Looking ahead costs as much for one frame as for many, so single frames are searched a few at a time. */
     int32_t kept = search->options.look_ahead;
     if (kept && search->queue.n > kept)
         kept += (search->queue.n - kept) % STREAM_BATCH;

@@ -14,7 +14,7 @@
 #include "search/native/api.h"
 #include "search/native/lookahead.h"
 
-/* A hypothesis. Its first four fields are its key: two with one key have the same future, so only the cheaper is kept. */
+/* A hypothesis. Its first four fields are its key: two with one key have one future, so only the cheaper is kept. */
 typedef struct {
     const State *state;
     int32_t lm_state;    /* with no n-gram, the site that its subgraph returns to */
@@ -147,7 +147,7 @@ INLINE bool check_memory(Search *search, bool allocated) {
 extern const State SPELLING[2];
 INLINE bool is_spelling(const State *state) { return state == SPELLING || state == SPELLING + 1; }
 
-/* scores.c: set `row` and `best_score`, or the status; then list the row's CTC columns within `beam`, cheapest first. */
+/* scores.c: set `row` and `best_score`, or the status; then list its CTC columns within `beam`, cheapest first. */
 void read_row(Search *search, const void *scores, bool half);
 void list_labels(Search *search, float beam);
 bool are_probabilities(const float *row, int32_t n);
@@ -168,8 +168,8 @@ void hmm_step(Search *search);
 bool grow_tokens(Search *search);
 void tighten_cutoff(Search *search, int32_t index, float pruning_cost);
 
-/* words.c: pay for the end of a word, and leave its backpointer; for a letter of a word that is spelled out; and for the
- * end of the utterance. False means that the token goes no further. */
+/* words.c: pay for the end of a word, and leave its backpointer; for a letter of a word that is spelled out; and for
+ * the end of the utterance. False means that the token goes no further. */
 bool end_word(Search *search, Token *token, int32_t word, int32_t lm_word);
 void start_spelling(const Search *search, Token *token);
 bool spell_letter(Search *search, Token *token, int32_t letter);

@@ -19,7 +19,7 @@ static inline bool is_past_word(const SearchGraph *graph, const Backpointer *ste
     return *owed < 0;
 }
 
-/* Return the end of the word whose output label is at path[labelled]: the first step that is not its own, or the last. */
+/* Return the end of the word that is labelled at path[labelled]: the first step that is not its own, or the last. */
 static inline int32_t end_of_word(const SearchGraph *graph, const Backpointer *path, int32_t n, int32_t labelled) {
     int32_t end = labelled + 1, owed = graph->delay;
     while (end < n - 1 && !is_past_word(graph, path + end, &owed))

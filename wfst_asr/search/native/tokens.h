@@ -45,7 +45,7 @@ INLINE uint32_t slot_after(const Search *search, uint32_t slot) {
     return (slot + 1) & (uint32_t)(UINT64_MAX >> search->table_shift);
 }
 
-/* Return the token of `next` that has this one's key. If there is none, return NULL and set the slot that it would take. */
+/* Return the token of `next` that has this one's key. Failing that, return NULL and set the slot for it. */
 INLINE Token *find_rival(const Search *search, const Token *token, uint32_t *free_slot) {
     for (uint32_t slot = home_slot(search, token);; slot = slot_after(search, slot)) {
         uint32_t index = search->table[slot] - search->serial;
@@ -58,8 +58,8 @@ INLINE Token *find_rival(const Search *search, const Token *token, uint32_t *fre
     }
 }
 
-/* Offer `token` to the next frame, with a backpointer for `olabel` if it is of use. Return whether it was: as the best of
- * its key, or as another way there in the lattice. */
+/* Offer `token` to the next frame, with a backpointer for `olabel` if it is of use. Return whether it was: as the best
+ * of its key, or as another way there in the lattice. */
 INLINE bool offer_token(Search *search, Token token, int32_t olabel, float pruning_cost) {
     if (RARELY(search->next.n == search->next.capacity) && !grow_tokens(search))
         return false;
