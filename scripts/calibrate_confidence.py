@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from wfst_asr import Decoder, InputWarning, Result, compile_graph, import_fst
-from wfst_asr.lattice.confidence import CLUES
+from wfst_asr.lattice.confidence import FEATURES
 
 KINDS = {"ctc-char": "characters", "ctc-bpe": "pieces", "librispeech-hmm": "hmm"}
 FROM_LATTICE = ["odds", "flat_odds", "margin", "neighbours"]
@@ -26,12 +26,12 @@ RIDGE = 2.0  # holds a weight to its prior where the errors are too few to tell
 LOST = 0.15  # the share of phrases that their grammar lacks
 
 
-Example = tuple[np.ndarray, bool]  # a word's clues, and whether it is right
+Example = tuple[np.ndarray, bool]  # a word's features, and whether it is right
 
 
 def word_examples(result: Result, reference: list[str]) -> Iterator[Example]:
     if result.words:
-        yield from zip(result.details.clues(), rightness(result, reference), strict=True)
+        yield from zip(result.details.confidence_features(), rightness(result, reference), strict=True)
 
 
 def dictation(name: str, graph) -> Iterator[Example]:
@@ -62,29 +62,29 @@ def orders() -> Iterator[Example]:
     for _, scores, tags in coffee_orders("tune"):
         result = decoder.decode(scores)
         found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
-        words = zip(result.details.clues(), result.words, strict=result.matched)
-        yield from ((clues, word.text in said) for clues, word in words if word.text in found)
+        words = zip(result.details.confidence_features(), result.words, strict=result.matched)
+        yield from ((features, word.text in said) for features, word in words if word.text in found)
 
 
-def fit(clues: np.ndarray, right: np.ndarray, prior: np.ndarray, unused: tuple[str, ...]) -> np.ndarray:
+def fit(features: np.ndarray, right: np.ndarray, prior: np.ndarray, unused: tuple[str, ...]) -> np.ndarray:
     """Maximise the likelihood. No clue may count the wrong way, so that other options and models get sane values."""
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, pull = clues @ weights, RIDGE * (weights - prior) * (np.array(CLUES) != "one")
+        odds, pull = features @ weights, RIDGE * (weights - prior) * (np.array(FEATURES) != "one")
         value = -log_expit(np.where(right, odds, -odds)).sum() + pull @ pull / RIDGE / 2
-        return value, clues.T @ (expit(odds) - right) + pull
+        return value, features.T @ (expit(odds) - right) + pull
 
     limits = dict.fromkeys(FROM_LATTICE, (0, None)) | dict.fromkeys(AGAINST, (None, 0)) | dict.fromkeys(unused, (0, 0))
-    return minimize(loss, prior, jac=True, bounds=[limits.get(clue, (None, None)) for clue in CLUES]).x
+    return minimize(loss, prior, jac=True, bounds=[limits.get(clue, (None, None)) for clue in FEATURES]).x
 
 
 def main() -> None:
     weights: dict[str, np.ndarray] = {}
 
     def learn(kind: str, examples: list[Example], like: str | None = None, unused: tuple[str, ...] = ()) -> None:
-        clues, right = map(np.array, zip(*examples, strict=True))
-        weights[kind] = fit(clues, right, weights[like] if like else np.zeros(len(CLUES)), unused)
-        report(kind=kind, **separation(expit(clues @ weights[kind]), right))
+        features, right = map(np.array, zip(*examples, strict=True))
+        weights[kind] = fit(features, right, weights[like] if like else np.zeros(len(FEATURES)), unused)
+        report(kind=kind, **separation(expit(features @ weights[kind]), right))
 
     for name, kind in KINDS.items():
         learn(kind, list(dictation(name, books_graph(name))), like="characters" if kind == "pieces" else None)

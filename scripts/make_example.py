@@ -51,7 +51,7 @@ def main() -> None:
     scores = {name: model.scores(voice.say(sentence)).astype(np.float16) for name, sentence in SENTENCES.items()}
     np.savez_compressed(EXAMPLES / "commands.npz", **scores)
     (EXAMPLES / "commands.txt").write_text("".join(f"{name} {text}\n" for name, text in SENTENCES.items()))
-    (EXAMPLES / "tokens.txt").write_text("".join(f"{token} {n}\n" for n, token in enumerate(model.tokens)))
+    (EXAMPLES / "tokens.txt").write_text("".join(f"{token} {n}\n" for n, token in enumerate(model.units.tokens)))
 
 
 if __name__ == "__main__":

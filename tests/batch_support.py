@@ -12,7 +12,7 @@ from wfst_asr.errors import FormatError, warn
 class Summing:
     """A model whose statistics are the sum of a speaker's matrices."""
 
-    uses_speakers, needs_audio = True, False
+    uses_speakers, needs_audio, is_neural = True, False, False
 
     def speaker(self, sources):
         return sum(float(source.sum()) for source in sources)

@@ -6,8 +6,8 @@ import string
 import numpy as np
 
 from wfst_asr import compile_graph
-from wfst_asr.fusion.attention import attention_search
-from wfst_asr.fusion.models import TokenModel
+from wfst_asr.acoustic.base import AcousticModel
+from wfst_asr.acoustic.units import TokenUnits
 from wfst_asr.fusion.vocabulary import Vocabulary
 from wfst_asr.lexicon.tokens import byte_tokens
 from wfst_asr.lm.estimate import estimate
@@ -88,18 +88,22 @@ class Parrot:
         self.rows = [[*self.rows[row], token] for row, token in zip(rows, tokens, strict=True)]
         return np.stack([self.logits(row) for row in self.rows])
 
+    def is_speech(self, log_probs):
+        return True
+
     def spans(self, rows):
         return [(10 * i, 10 * i + 10) for i in range(len(rows) - 1)]
 
 
-class ParrotModel(TokenModel):
+class ParrotModel(AcousticModel):
     """Has the next of its beliefs about each window."""
 
+    topology, units = "attention", TokenUnits(PIECES, END)
     vocabulary, sample_rate, frame_shift, window = Vocabulary(PIECES), 1000, 0.02, 10
 
     def __init__(self, *beliefs):
         self.beliefs, self.heard = beliefs, []
 
-    def search(self, samples, scorer, state, last):
+    def attend(self, samples):
         self.heard.append(samples)
-        return attention_search(Parrot(self.beliefs[(len(self.heard) - 1) % len(self.beliefs)]), scorer, state, last)
+        return Parrot(self.beliefs[(len(self.heard) - 1) % len(self.beliefs)])

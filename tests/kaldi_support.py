@@ -12,6 +12,7 @@ from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.pipeline import FeaturePipeline
+from wfst_asr.acoustic.units import PhoneUnits
 from wfst_asr.hmm.topology import FINAL, HmmState, Topology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Split, Table
@@ -58,7 +59,7 @@ def small_model(pipeline=None, dim=39, hmm=PLAIN):
     transitions = TransitionModel.from_tree(Topology(dict.fromkeys((1, 2, 3), hmm)), TREE)
     gmms, front_end = random_gmms([1, 2, 3, 1, 2, 3, 1, 2], dim), FrontEnd("mfcc", {"use-energy": False})
     pipeline = pipeline or FeaturePipeline(norm_vars=True, deltas=(2, 2))
-    return GmmModel(transitions, TREE, ["<eps>", "SIL", "a", "é"], gmms, pipeline, front_end)
+    return GmmModel(PhoneUnits(transitions, TREE, ["<eps>", "SIL", "a", "é"]), gmms, pipeline, front_end)
 
 
 @st.composite

@@ -95,7 +95,7 @@ def test_an_open_file_gives_its_lines(voice, calls, write):
 
 def test_compiling_takes_each_file_as_a_string(voice, write):
     graph = voice.compile(grammar=str(write("g.txt", "play u2")), words=str(write("w.txt", "u2\tthe cat")))
-    assert [(entry.text, entry.sounds) for entry in graph.given] == [("u2", "the cat")]
+    assert [(entry.text, entry.sounds) for entry in graph.pronunciations] == [("u2", "the cat")]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_script_gets_the_commands_words_for_kaldi_features(data, cli, tmp_path
 
 
 def test_a_lists_words_are_guessed_in_one_batch_and_as_each_alone(write, monkeypatch):
-    sounds = Voice("triphones").compile(grammar=write("g.txt", "stop")).sounds
+    sounds = Voice("triphones").compile(grammar=write("g.txt", "stop")).lexicon
     words = ["tack", "Sathe", "dot-mat", "cat"]
     alone = [list(sounds._say(Entry(word), [])[0][1]) for word in words]
     monkeypatch.delattr(LetterToSound, "guess")

@@ -8,6 +8,11 @@ from types import ModuleType
 class WfstAsrError(Exception):
     """Base of every error that a user can mend."""
 
+    @property
+    def cause(self) -> str:
+        """The message without its fix, for a caller that knows a better one."""
+        return without_fix(str(self))
+
 
 class FormatError(WfstAsrError, ValueError):
     """A file or value is damaged, or is not what its place calls for."""
@@ -19,6 +24,10 @@ class UnsupportedError(WfstAsrError):
 
 class InputWarning(UserWarning):
     """The input was usable, but not all of it as given."""
+
+
+def without_fix(message: str) -> str:
+    return message.partition(";")[0]
 
 
 def warn(message: str) -> None:

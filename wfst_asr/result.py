@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.errors import FormatError
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice import Lattice
 
 Seconds = float
+Tags = dict[str, Any]  # JSON values, as the grammar writes them
+Slots = dict[str, str | list[str]]  # the entry that filled each slot; a list if it was filled twice
 
 
 class Phone(NamedTuple):
@@ -36,6 +42,22 @@ class Word(NamedTuple):
     phones: Sequence[Phone] = ()
 
 
+class Match(NamedTuple):
+    """One of a grammar's phrases, spotted in longer speech. Its fields mean what a `Result`'s and a `Word`'s do."""
+
+    start: Seconds | None
+    end: Seconds | None
+    start_frame: int
+    end_frame: int
+    confidence: float
+    mismatch: float
+    text: str
+    spoken: str
+    rule: str
+    tags: Tags
+    slots: Slots
+
+
 def times_of(start: int, end: int, frame_shift: Seconds | None) -> tuple[Seconds | None, Seconds | None, int, int]:
     """Return the four times of a `Word`. Seconds come from whole frames, so no error builds up in a stream."""
     if not frame_shift:
@@ -54,33 +76,36 @@ class Details(Protocol):
     def nbest(self, count: int) -> list["Result"]:
         """Return the sentences in order. The result puts itself in the place of the first."""
 
-    def lattice(self) -> Any: ...
+    def lattice(self) -> "Lattice": ...
 
 
-class Result:
-    """One utterance's best sentence."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Verdict:
+    """What a language makes of a path's words. Only a grammar refuses them, or gives them a meaning."""
 
     text: str  # as it is written; empty if it was not matched
+    spoken: str
+    nearest: str  # the text, even if it was not matched
+    matched: bool = True  # false if the speech is not in the grammar
+    mismatch: float | None = None  # what `reject_threshold` is compared with
+    rule: str | None = None
+    tags: Tags = field(default_factory=dict)
+    slots: Slots = field(default_factory=dict)
+    matches: tuple[Match, ...] = ()  # the phrases that were spotted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Result(Verdict):
+    """One utterance's best sentence."""
+
     cost: float  # in nats: acoustic + lm_weight × graph − bonuses
     frames: int
     complete: bool  # false if no whole sentence survived, so that this is the best beginning of one
-    matched: bool = True  # false if the speech is not in the grammar
+    details: Details
 
-    # Only a grammar, or for `slots` an n-gram with classes, sets these.
-    rule: str | None = None
-    mismatch: float | None = None  # what `reject_threshold` is compared with
-    spoken: str
-    nearest: str  # the text, even if it was not matched
-    tags: dict[str, Any]
-    slots: dict[str, Any]  # the entry that filled each slot; a list if it was filled twice
-    matches: Sequence[Any] = ()  # the phrases that were spotted
-
-    def __init__(self, text: str, cost: float, frames: int, complete: bool, details: Details, **others: Any) -> None:
-        self.text = self.spoken = self.nearest = text
-        self.cost, self.frames, self.complete, self.details = cost, frames, complete, details
-        self.tags, self.slots = {}, {}
-        if others:
-            vars(self).update(others)
+    @classmethod
+    def of(cls, verdict: Verdict, cost: float, frames: int, complete: bool, details: Details) -> "Result":
+        return cls(**vars(verdict), cost=cost, frames=frames, complete=complete, details=details)
 
     @property
     def written(self) -> str:
@@ -103,11 +128,8 @@ class Result:
         return [self, *self.details.nbest(count)[1:]] if count > 1 else [self]
 
     @cached_property
-    def lattice(self) -> Any:
-        """A `wfst_asr.lattice.Lattice`."""
-        if (lattice := self.details.lattice()) is None:
-            raise UnsupportedError("a partial result has no lattice; use the one that finish() returns")
-        return lattice
+    def lattice(self) -> "Lattice":
+        return self.details.lattice()
 
     def to_dict(self, phones: bool = False, nbest: int = 0) -> dict[str, Any]:
         """Return the fields, fit for JSON."""

@@ -203,6 +203,10 @@ def lists(split: str) -> None:
         )
 
 
+def wildcard_of(details: Any) -> str:
+    return next(each.text for each in details.backtracer.hypotheses(details.path, details.names) if each.symbol == "$*")
+
+
 def wildcard(split: str) -> None:
     """Give each utterance's first three words, a wildcard, and its last two words, which are optional."""
     for name, model in MODELS.items():
@@ -211,7 +215,7 @@ def wildcard(split: str) -> None:
         decoder, seconds = clock(lambda graph=graph: Decoder(graph))
         results, speed = decoded(decoder, [one.scores for one in speech], model["frame_shift"])
         pairs = [(result, one) for result, one in zip(results, speech, strict=True) if result.matched]
-        free = [next(item.text for item in result.details.heard if item.symbol == "$*") for result, _ in pairs]
+        free = [wildcard_of(result.details) for result, _ in pairs]
         references = {i: one.words[3:-2] for i, (_, one) in enumerate(pairs)}
         report(
             model=name,

@@ -94,7 +94,7 @@ def added(part: str) -> None:
         lacking = compile_graph(**sources[0], lm=without)
         restored = without.with_words(words)
         costs = restored.cost.copy()
-        costs[restored.level(1)][-len(words) :] = new_word_cost(lacking, len(words))
+        costs[restored.level(1)][-len(words) :] = new_word_cost(lacking.language, len(words))
         rebuilt = compile_graph(**sources[1], lm=replace(restored, cost=costs))
         cases: dict[str, tuple[Graph, Any]] = {
             "missing": (lacking, None),

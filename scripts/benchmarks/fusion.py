@@ -5,6 +5,7 @@ onnxruntime, since there is no tuning audio and it is synthesized.
 """
 
 import argparse
+import functools
 import json
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -19,10 +20,10 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.common import DATA, ROOT, WORK, clock, report
 from wfst_asr import Graph, compile_graph
+from wfst_asr.acoustic.parakeet import Parakeet
+from wfst_asr.acoustic.whisper import Whisper
 from wfst_asr.evaluate.wer import score
 from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer, beam_search
-from wfst_asr.fusion.parakeet import Parakeet
-from wfst_asr.fusion.whisper import Whisper
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.lists import read_bias
 from wfst_asr.io.transcripts import read_transcripts
@@ -96,6 +97,11 @@ def rate(speech: Speech, transcribe: Callable[[str, np.ndarray], str], **row: An
     report(**row, **rates, words=errors.total.length, listed=errors.biased.length)
 
 
+@functools.cache
+def tokenizer() -> Any:
+    return AutoTokenizer.from_pretrained(WHISPER)
+
+
 def generate(
     model: Whisper, samples: np.ndarray, scorer: Scorer | None = None, prompt: str = "", **options: Any
 ) -> str:
@@ -103,14 +109,14 @@ def generate(
     if scorer:
         options["logits_processor"] = [LogitsProcessor(scorer, model.end)]
     if prompt:
-        options["prompt_ids"] = model.tokenizer.get_prompt_ids(prompt, return_tensors="pt")
+        options["prompt_ids"] = tokenizer().get_prompt_ids(prompt, return_tensors="pt")
     heard = BaseModelOutput(model.encode(samples))
     tokens = model.network.generate(encoder_outputs=heard, language="en", max_new_tokens=70, **options)
-    return model.tokenizer.decode(tokens[0], skip_special_tokens=True)
+    return tokenizer().decode(tokens[0], skip_special_tokens=True)
 
 
 def whisper_systems(model: Whisper) -> dict[str, Callable[[str, np.ndarray], str]]:
-    decoder, scorer = FusionDecoder(None, model=model), Scorer(model.vocabulary)
+    decoder, scorer = FusionDecoder(None, model=model), Scorer(model.units.tokens)
     return {
         "decode": lambda key, x: decoder.decode(x).text,
         "decode, bias": lambda key, x: decoder.decode(x, bias=list_of(key)).text,
@@ -121,21 +127,21 @@ def whisper_systems(model: Whisper) -> dict[str, Callable[[str, np.ndarray], str
 
 
 def bias(arguments: argparse.Namespace) -> None:
-    model, speech = remembering(Whisper(WHISPER, "en")), recordings("audio")
+    model, speech = remembering(Whisper(WHISPER).in_language("en")), recordings("audio")
     for name, system in whisper_systems(model).items():
         if name in (arguments.settings or [name]):
             rate(speech, system, system=name)
 
 
 def ngram(_: argparse.Namespace) -> None:
-    decoder, speech = FusionDecoder(books(), model=remembering(Whisper(WHISPER, "en"))), recordings("audio")
+    decoder, speech = FusionDecoder(books(), model=remembering(Whisper(WHISPER).in_language("en"))), recordings("audio")
     rate(speech, lambda key, x: decoder.decode(x).text, system="decode, books3")
     rate(speech, lambda key, x: decoder.decode(x, bias=list_of(key)).text, system="decode, books3, bias")
 
 
 def tune(arguments: argparse.Namespace) -> None:
     """A setting has the books if it gives `lm_weight`, and the bias lists if it gives `bias_weight`."""
-    model = remembering(Parakeet(TRANSDUCER, "ParakeetForTDT") if arguments.transducer else Whisper(WHISPER, "en"))
+    model = remembering(Parakeet(TRANSDUCER) if arguments.transducer else Whisper(WHISPER).in_language("en"))
     speech = dict(list(tuning_speech().items())[: arguments.utterances])
     for setting in map(json.loads, arguments.settings):
         decoder = FusionDecoder(books() if "lm_weight" in setting else None, model=model, **setting)
@@ -145,7 +151,10 @@ def tune(arguments: argparse.Namespace) -> None:
 
 def time(arguments: argparse.Namespace) -> None:
     """Systems take turns on each utterance, encoder included."""
-    model, speech = Whisper(WHISPER, "en"), list(recordings("audio").items())[:: 80 // (arguments.utterances or 4)]
+    model, speech = (
+        Whisper(WHISPER).in_language("en"),
+        list(recordings("audio").items())[:: 80 // (arguments.utterances or 4)],
+    )
     systems = whisper_systems(model)
     seconds = dict.fromkeys(systems, 0.0)
     for name in ("decode, bias", "generate, bias"):
@@ -157,9 +166,12 @@ def time(arguments: argparse.Namespace) -> None:
 
 
 def coffee(_: argparse.Namespace) -> None:
-    model, labels = remembering(Whisper(WHISPER, "en")), json.loads((DATA / "coffee" / "labels.json").read_bytes())
+    model, labels = (
+        remembering(Whisper(WHISPER).in_language("en")),
+        json.loads((DATA / "coffee" / "labels.json").read_bytes()),
+    )
     graph = compile_graph(model=WHISPER, grammar=ROOT / "grammars" / "coffee.grm")
-    decoder, scorer = FusionDecoder(graph, model=model), Scorer(model.vocabulary, graph)
+    decoder, scorer = FusionDecoder(graph, model=model), Scorer(model.units.tokens, graph)
     orders, others = recordings("coffee"), dict(list(recordings("audio").items())[::8])
     for name, speech in (("orders", orders), ("other speech", others)):
         results = {key: decoder.decode(samples) for key, samples in speech.items()}
@@ -193,21 +205,21 @@ def coffee_grammar() -> tuple[Any, dict[str, str]]:
 
 
 def an4_rates(settings: Iterable[dict[str, Any]], tuning: bool) -> None:
-    model = remembering(Parakeet(TRANSDUCER, "ParakeetForTDT"))
+    model = remembering(Parakeet(TRANSDUCER))
     speech = {k: x for k, x in recordings("an4/test").items() if k.startswith(AN4_TUNING_SPEAKERS) == tuning}
     said, text = read_transcripts(DATA / "an4" / "test" / "text"), WORK / "an4-train.txt"
     text.write_text("".join(" ".join(words) + "\n" for words in read_transcripts(DATA / "an4/train/text").values()))
     graph, frames = compile_graph(model=TRANSDUCER, lm=text), {key: model.encode(x) for key, x in speech.items()}
-    numerals = [any(map(str.isdigit, piece)) for piece in model.vocabulary.pieces(range(len(model.vocabulary)))]
+    numerals = [token[:1] != "<" and any(map(str.isdigit, token)) for token in model.units.tokens]
     head = model.network.joint.head.bias
     for setting in settings:
-        options, usual = model.defaults | setting, head.detach().clone()
+        options, usual = {"lm_weight": 0.5} | setting, head.detach().clone()
         ilm_weight, source = options.pop("ilm_weight", 0.0), books() if "source_weight" in options else None
         if options.pop("no_numerals", False):
             head.data[np.flatnonzero(numerals)] = -1e4
-        scorer = Scorer(model.vocabulary, graph if "lm_weight" in setting else None, source=source, **options)
+        scorer = Scorer(model.units.tokens, graph if "lm_weight" in setting else None, source=source, **options)
         best = {key: beam_search(model, x, scorer, ilm_weight=ilm_weight)[0] for key, x in frames.items()}
-        heard = {key: model.vocabulary.text(found.tokens).replace(".", " ") for key, found in best.items()}
+        heard = {key: scorer.vocabulary.text(found.tokens).replace(".", " ") for key, found in best.items()}
         errors = score({key: said[key] for key in speech}, heard, ignore_punctuation=True).total
         report(**setting, wer=errors.rate, words=errors.length, deletions=errors.deletions)
         head.data.copy_(usual)

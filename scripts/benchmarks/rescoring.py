@@ -11,7 +11,7 @@ from benchmarks.common import DATA, WFST_ASR, WORK, clock, report, run
 from benchmarks.lattices import results_of
 from wfst_asr import Decoder
 from wfst_asr.fusion.rescore import Rescorer
-from wfst_asr.fusion.rescore_causal import CausalModel
+from wfst_asr.fusion.rescore.causal import CausalModel
 from wfst_asr.lm.load import load
 
 GPT2 = "openai-community/gpt2"

@@ -140,11 +140,13 @@ def neural(options):
     model = load_model(options.model)
 
     def greedy(scores):
-        text = "".join(model.tokens[t] for t, _ in itertools.groupby(scores.argmax(axis=1)) if t != model.blank)
+        text = "".join(
+            model.units.tokens[t] for t, _ in itertools.groupby(scores.argmax(axis=1)) if t != model.units.blank
+        )
         return text.upper().replace("|", " ").replace("▁", " ").split()
 
     audio = {u.id: u.load() for u in itertools.islice(read_inputs(DATA / "audio"), options.utterances)}
-    folder = "ctc-char" if len(model.tokens) == 32 else "ctc-bpe"
+    folder = "ctc-char" if len(model.units.tokens) == 32 else "ctc-bpe"
     stored = {u.id: greedy(u.load()) for u in read_inputs(DATA / folder / "test.npz")}
     references = transcripts((DATA / "audio/text").read_text())
 

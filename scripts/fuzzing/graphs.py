@@ -74,8 +74,11 @@ class _Sample:
             self._search(Graph.load(self.path), rng or Random(0))
 
     def _search(self, graph: Graph, rng: Random) -> None:
-        lists = {"bias": ["the cat", "quiz"], "words": {"cat": "kat"} if graph.grammar else ["quiz"]}
-        if graph.grammar:
+        lists = {
+            "bias": ["the cat", "quiz"],
+            "words": {"cat": "kat"} if graph.language.name.startswith("grammar") else ["quiz"],
+        }
+        if graph.language.name.startswith("grammar"):
             lists["slots"] = {"contact": ["al", "jumbo fox"]}
         chosen = {name: value for name, value in lists.items() if rng.random() < 0.6}
-        Decoder(graph).decode(rng.choice(self.speech), **chosen).to_dict(phones=not graph.is_ctc, nbest=2)
+        Decoder(graph).decode(rng.choice(self.speech), **chosen).to_dict(phones=not graph.topology.is_peaky, nbest=2)

@@ -38,7 +38,7 @@ def folder_of(files, folder):
 )
 def test_tokens_and_frame_shift_need_neither_weights_nor_torch(tmp_path, files, expected):
     code = """import json, sys; from wfst_asr.acoustic.model import load_model; m = load_model(sys.argv[1])
-print(json.dumps([m.tokens, m.blank, m.frame_shift, 'torch' in sys.modules]))"""
+print(json.dumps([m.units.tokens, m.units.blank, m.frame_shift, 'torch' in sys.modules]))"""
     output = subprocess.check_output([sys.executable, "-c", code, folder_of(files, tmp_path)])
     assert json.loads(output) == [*expected, False]
 

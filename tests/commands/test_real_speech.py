@@ -32,7 +32,7 @@ def test_book_sentences_are_not_orders_and_each_has_a_nearest_one(data, coffee):
     results = [coffee.decode(scores) for scores in np.load(data / "ctc-char/test.npz").values()]
     assert sum(result.matched for result in results) <= 1
     assert not all(result.complete for result in results)
-    interpreter = results[0].details.transcriber.interpreter
+    interpreter = results[0].details.backtracer.graph.language.interpreter
     assert all(interpreter.interpret([(word, word) for word in result.nearest.split()]) for result in results)
 
 

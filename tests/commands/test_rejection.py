@@ -99,19 +99,19 @@ def test_weights_and_bonuses_are_no_part_of_the_mismatch(voice):
 def test_the_mismatch_is_that_of_the_worst_stretch_or_of_all_the_words(voice):
     """Compare with every stretch of the path, tried in turn."""
     graph = voice.graph("(yes | nose | teeth | hello)" * 4)
-    (local, slack, overall, _), topology = graph.meaning["tolerance"], graph.topology
+    (local, slack, overall, _), topology = graph.language.thresholds, graph.topology
     for seed in range(5):
         scores = voice.say("yes teeth nose hello")
         scores += np.random.default_rng(seed).normal(0, 5, scores.shape).astype(np.float32)
         result = Decoder(graph, beam=500, lattice_beam=0).decode(scores)
         assert Decoder(graph, beam=500, lattice_beam=400).decode(scores).mismatch == pytest.approx(result.mismatch)
-        path = result.details.path
+        path = result.details.path.backpointers
         excess, steps = path["cost"] - np.cumsum(path["graph"]), path["frame"]
-        if graph.is_ctc:
+        if graph.topology.is_peaky:
             steps = np.cumsum([np.diff(topology.letter_offsets)[-8 - m] if m <= -8 else 0 for m in path["olabel"]])
         pairs = [(i, j) for j in range(len(path)) for i in range(j)]
         worst = max((excess[j] - excess[i]) / (steps[j] - steps[i] + slack) for i, j in pairs) / local
-        if graph.is_ctc:
+        if graph.topology.is_peaky:
             assert result.mismatch == pytest.approx(max(worst, excess[-1] / steps[-1] / overall), rel=1e-4)
         else:
             assert result.mismatch >= worst - 1e-4 > 0
@@ -145,11 +145,12 @@ def test_a_saved_graph_judges_alike(voice, tmp_path):
     assert first.to_dict() == second.to_dict() == pickle.loads(pickle.dumps(second)).to_dict()
 
 
-@pytest.mark.parametrize("tolerance", [[1.0], [1.0, 1.0, 0.0, 1.0], [math.nan] * 4])
-def test_a_damaged_tolerance_is_refused(voice, tolerance):
+@pytest.mark.parametrize("thresholds", [[1.0], [1.0, 1.0, 0.0, 1.0], [math.nan] * 4])
+def test_damaged_thresholds_are_refused(voice, thresholds, tmp_path):
     graph = voice.graph("yes")
+    replace(graph, language=replace(graph.language, thresholds=thresholds)).save(tmp_path / "g")
     with pytest.raises(FormatError, match="damaged"):
-        Decoder(replace(graph, meaning=graph.meaning | {"tolerance": np.array(tolerance)}))
+        Decoder(tmp_path / "g")
 
 
 def test_the_shipped_commands_match_and_the_other_sentence_does_not(root):

@@ -41,7 +41,7 @@ def test_both_paths_have_the_decoders_own_costs(kind):
         assert total == pytest.approx(path.cost, abs=0.01)
     (difference,) = explanation.differences
     assert difference[:2] == ("cap", "cat")
-    assert difference.acoustic == pytest.approx(1 if graph.is_ctc else 4, abs=0.01)
+    assert difference.acoustic == pytest.approx(1 if graph.topology.is_peaky else 4, abs=0.01)
     assert explain(decoder, scores, "i see the cat").cause is None
 
 
@@ -58,7 +58,7 @@ def test_the_cause_is_the_one_that_was_planted(kind):
 
 def test_a_pruned_sentence_gets_a_beam_that_finds_it(kind):
     graph, make = kind
-    scores = between(make, "see cat sat", "the cat sat", 1.5 if graph.is_ctc else 0.4)
+    scores = between(make, "see cat sat", "the cat sat", 1.5 if graph.topology.is_peaky else 0.4)
     decoders = [Decoder(graph, beam=beam, lm_weight=3, closed_vocabulary=True) for beam in np.arange(0.5, 20, 0.5)]
     assert decoders[-1].decode(scores).text == "the cat sat"
     narrow = [decoder for decoder in decoders if decoder.decode(scores).text != "the cat sat"][-1]
@@ -110,7 +110,9 @@ def test_the_command_prints_a_table_and_draws(cli, kind, tmp_path):
     arguments = ("explain", tmp_path / "graph", tmp_path / "s.npz", "--expected", "the cap sat")
     assert "name one with --id" in cli(*arguments).stderr
     assert json.loads(cli(*arguments, "--id", "b", "--json").stdout)["cause"] == "acoustics"
-    lines = cli(*arguments, "--id", "b", *["--picture", tmp_path / "p.svg"] * bool(graph.lm)).stdout.splitlines()
+    lines = cli(
+        *arguments, "--id", "b", *["--picture", tmp_path / "p.svg"] * bool(graph.language.ngram)
+    ).stdout.splitlines()
     assert [lines[2].split()[i] for i in (1, 2, 5)] == ["*", "cap", "cat"]
     assert "Expected 'cap', heard 'cat'. Cause: acoustics." in lines
-    assert not graph.lm or "<!-- cap -->" in (tmp_path / "p.svg").read_text()
+    assert not graph.language.ngram or "<!-- cap -->" in (tmp_path / "p.svg").read_text()

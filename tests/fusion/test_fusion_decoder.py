@@ -5,8 +5,8 @@ import pytest
 from fusion_support import END, PIECES, Parrot, ParrotModel, cut, grammar_graph, ngram
 
 from wfst_asr import FormatError, UnsupportedError, compile_graph
+from wfst_asr.acoustic.whisper import token_spans
 from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer
-from wfst_asr.fusion.timing import token_spans
 from wfst_asr.lexicon.tokens import byte_tokens
 
 SOUND = np.random.default_rng(0).normal(0, 0.1, 5000).astype(np.float32)
@@ -114,7 +114,7 @@ def test_what_the_model_cannot_do_is_refused():
         decoder.decode(np.zeros((5, 3)))
     with pytest.raises(UnsupportedError, match="cannot stream"):
         decoder.stream()
-    with pytest.raises(UnsupportedError, match="takes a language"):
+    with pytest.raises(UnsupportedError, match="takes no language"):
         FusionDecoder(None, model=decoder.model, language="en")
 
 

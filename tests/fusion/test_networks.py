@@ -7,8 +7,9 @@ import pytest
 import soundfile
 from fusion_support import grammar_graph
 
-from wfst_asr import UnsupportedError
+from wfst_asr import Decoder, UnsupportedError, read_inputs
 from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer
+from wfst_asr.fusion.attention import attention_search
 from wfst_asr.lexicon.tokens import byte_tokens
 
 torch = pytest.importorskip("torch", reason="needs the neural extra")
@@ -57,8 +58,8 @@ def whisper(folder):
 
 
 def test_each_hypothesis_has_the_log_probabilities_that_transformers_gives_it(whisper):
-    scorer = Scorer(whisper.vocabulary)
-    found = whisper.search(SOUND, scorer, scorer.start(), last=True)
+    scorer = Scorer(whisper.units.tokens)
+    found = attention_search(whisper.attend(SOUND), scorer, scorer.start())
     assert len(found) > 1
     for hypothesis in found:
         ids = torch.tensor([[BEGIN, ENGLISH, TRANSCRIBE, UNTIMED, *hypothesis.tokens]])
@@ -70,13 +71,13 @@ def test_each_hypothesis_has_the_log_probabilities_that_transformers_gives_it(wh
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_generate_is_held_to_a_grammar_with_a_list_for_each_utterance(whisper, tmp_path, beams):
-    scorer = Scorer(whisper.tokenizer, grammar_graph(tmp_path, ["call $who"]))
+    scorer = Scorer(transformers.AutoTokenizer.from_pretrained(whisper.name), grammar_graph(tmp_path, ["call $who"]))
     processor = LogitsProcessor([scorer.but(slots={"who": [name]}) for name in ("Ann", "Bo")], END, beams)
-    features = whisper.extractor([SOUND, SOUND[::-1]], sampling_rate=16000, return_tensors="pt").input_features
+    features = whisper.features([SOUND, SOUND[::-1]]).input_features
     rows = whisper.network.generate(
         features, language="en", num_beams=beams, max_new_tokens=40, logits_processor=[processor]
     )
-    texts = ["".join(filter(str.isalpha, whisper.vocabulary.text(row.tolist()))).lower() for row in rows]
+    texts = ["".join(filter(str.isalpha, scorer.vocabulary.text(row.tolist()))).lower() for row in rows]
     assert texts == ["callann", "callbo"]
 
 
@@ -94,6 +95,15 @@ def test_the_command_line_compiles_and_decodes_for_whisper(cli, folder, tmp_path
 def test_silence_gives_no_words_whatever_the_list(whisper):
     decoder = FusionDecoder(None, model=whisper, bias={"lights": 5})
     assert [decoder.decode(np.zeros(size, np.float32)).text for size in (0, 100, 40000)] == [""] * 3
+
+
+def test_whisper_tiny_writes_what_transformers_writes(data):
+    name, clip = "openai/whisper-tiny", min((data / "audio").glob("*.flac"))
+    decoder = Decoder(model=name, language="en", max_active=1)
+    [(key, result)] = decoder.decode_all(read_inputs(clip))
+    rows = decoder.model.network.generate(decoder.model.features(soundfile.read(clip)[0]).input_features, language="en")
+    expected = transformers.AutoTokenizer.from_pretrained(name).decode(rows[0], skip_special_tokens=True)
+    assert (key, result.text) == (clip.stem, expected.strip())
 
 
 def test_an_unknown_language_is_refused_with_the_known_ones(folder):
@@ -120,7 +130,7 @@ def test_parakeet_joins_as_its_forward_pass_does(tmp_path, kind):
     transformers.ParakeetTokenizer(tokenizer_object=pieces).save_pretrained(tmp_path)
 
     decoder = FusionDecoder(None, model=tmp_path, ilm_weight=0.1)
-    model, inputs = decoder.model, decoder.model.extractor(SOUND, sampling_rate=16000, return_tensors="pt")
+    model, inputs = decoder.model, decoder.model.features(SOUND)
     with torch.inference_mode():
         expected = model.network(**inputs, decoder_input_ids=torch.tensor([[4, 1, 3]])).logits[0, 2, 2]
     state = model.predict(model.predict([model.start()], [1]), [3])

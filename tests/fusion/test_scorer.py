@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from wfst_asr import FormatError, Graph, UnsupportedError, add_words, compile_graph
 from wfst_asr.fusion import Scorer
 from wfst_asr.fusion.bias import PER_LETTER, SUPPRESSION
+from wfst_asr.fusion.graph_scorer import UNKNOWN_LETTER, UNKNOWN_WORD
 from wfst_asr.fusion.vocabulary import Vocabulary
-from wfst_asr.fusion.walker import UNKNOWN_LETTER, UNKNOWN_WORD
 from wfst_asr.lexicon.tokens import byte_tokens
 
 VOCABULARY = Vocabulary(PIECES)

@@ -6,7 +6,7 @@ import pytest
 from lattice_support import LETTERS, WIDE, compiled, letter_graph, noise, said, tiny_graph
 
 from wfst_asr import Decoder, export_fst, import_fst
-from wfst_asr.lattice.confidence import CLUES
+from wfst_asr.lattice.confidence import FEATURES
 
 
 def every_path(arcs, node=0):
@@ -23,14 +23,16 @@ def test_posteriors_are_sums_over_every_path(seed):
     paths, best = [lattice.arcs[path] for path in every_path(lattice.arcs)], next(lattice.paths())
     weights = np.exp([-lattice.cost(path) for path in paths])
     assert len(paths) > 3
-    for word, clues in zip(best[:-1], lattice.calibration.clues(lattice.arcs, best), strict=True):
+    for word, features in zip(best[:-1], lattice.calibration.features(lattice.arcs, best), strict=True):
         posterior = 0
         for path, weight in zip(paths, weights / weights.sum(), strict=True):
             overlaps = np.minimum(path["end"], word["end"]) - np.maximum(path["start"], word["start"])
             shorter = np.minimum(path["end"] - path["start"], word["end"] - word["start"])
             posterior += weight * np.sum((path["word"] == word["word"]) & (2 * overlaps >= shorter))
         posterior = min(posterior, 1)
-        assert clues[CLUES.index("odds")] == pytest.approx(math.log((posterior + 1e-3) / (1.001 - posterior)), abs=1e-3)
+        assert features[FEATURES.index("odds")] == pytest.approx(
+            math.log((posterior + 1e-3) / (1.001 - posterior)), abs=1e-3
+        )
 
 
 def test_confidence_falls_as_a_rival_draws_level_and_spares_far_words():

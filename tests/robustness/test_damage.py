@@ -16,6 +16,7 @@ from wfst_asr import Decoder, FormatError, Graph, InputWarning, add_words
 from wfst_asr.grammar.load import load_grammar
 from wfst_asr.grammar.optimize import minimize
 from wfst_asr.graph import file
+from wfst_asr.graph.language import SpottingLanguage
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.text import read_lines
@@ -95,16 +96,16 @@ def load(settings, groups):
 @pytest.mark.parametrize(
     "change",
     [
-        {"spotting": True},
-        {"calls": []},
-        {"sounds": 0},
+        {"language": "grammar"},
+        {"language_settings": {"calls": []}},
+        {"lexicon": 0},
         {"frame_shift": -1},
-        {"outputs": {"a": 1}},
+        {"kind": "oracle"},
         {"added": [[1, None, None, None]]},
         {"added": [["al", {}, None, None]]},
         {"added": [["al", None, 1, None]]},
-        {"topology": {"silence_cost": []}},
-        {"topology": {"delay": 1.0}},
+        {"topology_settings": {"silence_cost": []}},
+        {"topology_settings": {"delay": 1.0}},
     ],
     ids=str,
 )
@@ -112,7 +113,10 @@ def test_a_graph_with_a_senseless_setting_is_refused(parts, change):
     settings, groups = parts
     assert load(settings, groups).added
     with pytest.raises(FormatError, match="damaged"):
-        load(settings | change | {"topology": settings["topology"] | change.get("topology", {})}, groups)
+        load(
+            settings | {key: settings[key] | new if key.endswith("_settings") else new for key, new in change.items()},
+            groups,
+        )
 
 
 def test_a_huge_whole_number_is_a_weight_like_any_other(parts):
@@ -129,9 +133,9 @@ def test_a_graph_with_an_array_of_no_type_is_refused(tmp_path):
 def test_a_spotting_graph_must_start_between_phrases(write, tmp_path):
     Voice("characters").compile(grammar=write("g.txt", "call al"), spot=True).save(tmp_path / "g")
     _, settings, groups = file.read(tmp_path / "g")
-    assert load(settings, groups).spotting
+    assert isinstance(load(settings, groups).language, SpottingLanguage)
     with pytest.raises(FormatError, match="damaged"):
-        load(settings | {"grammar": [settings["grammar"][0], 0]}, groups)
+        load(settings | {"language_settings": settings["language_settings"] | {"start": 0}}, groups)
 
 
 def test_a_graph_whose_arrays_disagree_is_refused(parts):

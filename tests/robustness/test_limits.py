@@ -113,7 +113,7 @@ def test_a_file_past_a_limit_is_refused_in_little_memory(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("phones.txt", "a 32768", "up to 32767"),
+        ("phones.txt", "a 32768", "32,?767"),
         ("tree", "ContextDependency 16 1 ToPdf CE 0 EndContextDependency ", "at most 15"),
         ("tree", "ContextDependency 3 1 ToPdf CE 16777216 EndContextDependency ", "impossible node"),
         ("tree", "ContextDependency 3 1 ToPdf " + "SE 0 [ 1 ] { " * DEEP, "250 questions deep"),
@@ -167,10 +167,10 @@ def test_a_neural_model_with_too_many_tokens_is_refused(write, tmp_path):
         ("grammar.source.MAX_FILE_BYTES", lambda root: load_grammar(root / "grammars/calls.grm")),
         ("lm.ngram.MAX_NGRAMS", lambda root: ngram()),
         ("hmm.tree.MAX_CELLS", lambda root: ContextTree.pdfs(replace(TREE), [[1, 2, 3]], 0)),
-        ("graph.cells.MAX_CELLS", lambda root: compile_graph(tokens=CHARACTERS, lm=ngram())),
+        ("graph.packed.MAX_CELLS", lambda root: compile_graph(tokens=CHARACTERS, lm=ngram())),
         ("compile.ngram.MAX_WORDS", lambda root: compile_graph(tokens=CHARACTERS, lm=ngram())),
         (
-            "context.parts.MAX_ENTRIES",
+            "context.lists.MAX_ENTRIES",
             lambda root: Decoder(compile_graph(tokens=CHARACTERS, lm=ngram()), words=[*"uvwxyz"]),
         ),
     ],

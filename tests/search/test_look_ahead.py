@@ -10,7 +10,7 @@ from search_support import SENTENCES, Voice, frames, ngram, random_model
 from wfst_asr import Decoder, Graph, compile_graph
 from wfst_asr.compile import look_ahead
 from wfst_asr.graph import successors
-from wfst_asr.graph.cells import FINAL, unpack
+from wfst_asr.graph.packed import FINAL, unpack
 from wfst_asr.lm.estimate import estimate
 
 PHONES = ["SIL", "a", "b", "c", "d"]
@@ -96,7 +96,7 @@ def test_the_ngram_in_the_graph_is_chosen_by_size_and_changes_no_cost(voice, mon
         monkeypatch.setattr(look_ahead, "SMALL_MODEL", small)
         voice.compile(lm=model).save(tmp_path / f"{order}.wfst")
         decoder = Decoder(graph := Graph.load(tmp_path / f"{order}.wfst"), beam=math.inf, max_active=10**9)
-        assert graph.composed_order == order
+        assert graph.language.composed_order == order
         lists = {"slots": {"contact": ["anna", "tom"]}, "words": ["fox"], "bias": ["the hall"]}
         texts = ("call anna today", "the fox sat in the hall", "we went to london")
         results.append([decoder.decode(voice(text), **lists) for text in texts])

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.model import load_model
 from wfst_asr.errors import FormatError, InputWarning
 from wfst_asr.hmm.network import EmissionScores, Spans, bounds
 from wfst_asr.io.audio import Audio
@@ -220,3 +221,9 @@ def test_kaldi_reads_the_model_and_finds_the_same_alignments(trained, corpus, sp
     theirs = {id: list(map(int, row)) for id, *row in map(str.split, lines.splitlines())}
     for id, matrix in said.features.items():
         assert aligned_phones(model, lexicon, said.texts[id], model.scores(matrix)).tolist() == theirs[id]
+
+
+def test_a_loaded_model_adapts_as_its_folder_does(trained, speech):
+    features = speech(1, 1).features["s0-0"]
+    assert load_model(trained).speaker([features]).transform is not None
+    np.testing.assert_array_equal(GmmModel.load(trained).scores(features), load_model(str(trained)).scores(features))

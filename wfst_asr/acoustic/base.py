@@ -1,15 +1,16 @@
-"""What the decoder needs of any acoustic model."""
+"""The interface of every acoustic model."""
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.pipeline import Speaker
-from wfst_asr.errors import UnsupportedError
+from wfst_asr.acoustic.units import Units
+from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.graph import Graph
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix
@@ -17,7 +18,7 @@ from wfst_asr.io.utterance import Matrix
 Input = Audio | StrPath | ArrayLike  # audio, its file, [frames, columns] of features, or [samples] at the model's rate
 
 
-class Stream(Protocol):
+class FrameStream(Protocol):
     """Gives the frames that each chunk completes. They do not depend on where the chunks are cut."""
 
     def accept(self, chunk: Any) -> NDArray[Any]: ...
@@ -25,7 +26,7 @@ class Stream(Protocol):
     def finish(self) -> NDArray[Any]: ...
 
 
-def drain(stream: Stream, chunks: Iterable[Any]) -> Iterator[NDArray[Any]]:
+def drain(stream: FrameStream, chunks: Iterable[Any]) -> Iterator[NDArray[Any]]:
     yield from map(stream.accept, chunks)
     yield stream.finish()
 
@@ -37,28 +38,57 @@ def joined(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
     return full[0] if len(full) == 1 else np.concatenate(full)
 
 
-class AcousticModel(ABC):
-    """Turns audio or features into [frames, units] scores. Threads may share a model, but not a stream."""
+class AcousticModel:
+    """Turns audio or features into [frames, units] scores. Threads may share a model, but not a stream.
 
+    A subclass gives `blocks` and, if it can score input as it arrives, `stream`. Whisper attends to a whole window,
+    and has no frames to score: it `emits_tokens`.
+    """
+
+    name = "the model"
+    units: Units | None = None  # None if it does not say what its columns are
+    topology: Literal["hmm", "ctc", "transducer", "attention"] | None = None
+    kind: str | None = None  # its default weights: a key of `graph.defaults.DEFAULTS`, or None to go by its tokens
     frame_shift: float | None = None
     sample_rate: int | None = None
     needs_audio = False
     uses_speakers = False
+    is_neural = False  # it takes all cores or the GPU by itself
+
+    @property
+    def emits_tokens(self) -> bool:
+        return self.topology in ("transducer", "attention")
+
+    def check(self, graph: Graph) -> None:
+        """Make sure that the scores mean what the graph takes them to mean."""
+        if self.units and (cause := self.units.difference(graph)):
+            raise FormatError(
+                f"{graph.path} was compiled for another model than this: {cause}; compile it for this one"
+            )
+
+    def in_language(self, language: str) -> "AcousticModel":
+        """Return the model for speech in one language."""
+        raise UnsupportedError(f"{self.name} takes no language; leave it out")
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
         """Make a first pass over one speaker's utterances, leaving out those that are unusable."""
         return None
 
-    @abstractmethod
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
         """Yield an utterance's scores a few frames at a time."""
+        raise UnsupportedError(f"{self.name} is not a CTC or HMM model, and gives no scores; decode with it instead")
 
-    @abstractmethod
-    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> Stream:
+    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> FrameStream:
         """Begin an utterance that arrives in chunks of features, or of samples at `sample_rate` or the model's own."""
+        raise UnsupportedError(f"{self.name} cannot stream; use a CTC or GMM model for that")
 
     def scores(self, source: Input, speaker: Speaker | None = None) -> Matrix:
         return joined(self.blocks(source, speaker))
+
+    def audio(self, source: Input) -> Audio:
+        if not isinstance(audio := self._source(source), Audio):
+            raise FormatError(f"this is a matrix, but {self.name} takes audio; if it holds scores, leave out --model")
+        return audio
 
     def _source(self, source: Input) -> Audio | NDArray[Any]:
         if isinstance(source, Audio):
@@ -71,7 +101,7 @@ class AcousticModel(ABC):
     def _rate(self) -> int:
         if self.sample_rate is None:
             raise UnsupportedError(
-                "this model does not say how it hears audio; give it features, or add mfcc.conf or fbank.conf to its "
+                "this model does not state its front end; give it features, or add mfcc.conf or fbank.conf to its "
                 "folder (for a function, give its sample_rate)"
             )
         return self.sample_rate

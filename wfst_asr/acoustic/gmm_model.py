@@ -1,7 +1,7 @@
 """A Kaldi model folder: phones, HMMs, tree, Gaussians, and the features that they were trained on."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,15 @@ from wfst_asr.acoustic.dense_scorer import checked_features
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.pipeline import FeaturePipeline, FeatureStream, Speaker
+from wfst_asr.acoustic.units import PhoneUnits, present
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.hmm.topology import MAX_PHONE
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.io.audio import Audio, Resampler, to_samples
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.kaldi_objects import reading_object
 from wfst_asr.io.kaldi_writer import writing_object
-from wfst_asr.io.text import fields, read_lines, read_text
+from wfst_asr.io.text import read_text
 
 BLOCK_FRAMES = 96  # of scores: a few hundred kilobytes, which the search reads while they are in the cache
 
@@ -42,16 +42,17 @@ _OPTIONAL_FILES = (
 
 
 class GmmModel(AcousticModel):
-    """`phones` names each phone id. An nnet3 or chain model has no `gmms`: it can be compiled, but cannot score.
+    """An nnet3 or chain model has no `gmms`: it can be compiled, but cannot score.
 
     `unadapted_gmms`, Kaldi's final.alimdl, stand in for speaker-adapted `gmms` when a speaker has no transform.
     """
 
+    topology = "hmm"
+    units: PhoneUnits
+
     def __init__(
         self,
-        transitions: TransitionModel,
-        tree: ContextTree | None,
-        phones: Sequence[str] | None,
+        units: PhoneUnits,
         gmms: DiagGmms | None = None,
         pipeline: FeaturePipeline | None = None,
         front_end: FrontEnd | None = None,
@@ -59,32 +60,34 @@ class GmmModel(AcousticModel):
         frame_shift: float | None = None,
         adaptation: Adaptation | None = None,
     ) -> None:
-        self.transitions, self._tree, self._phones = transitions, tree, phones
-        self.gmms, self.unadapted_gmms, self.adaptation = gmms, unadapted_gmms, adaptation
+        self.units, self.gmms, self.unadapted_gmms, self.adaptation = units, gmms, unadapted_gmms, adaptation
         self.pipeline, self.front_end = pipeline or FeaturePipeline(), front_end
         self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
         self.sample_rate = front_end.sample_rate if front_end else None
         self.uses_speakers = self.pipeline.norm_means
-        self._check()
+        if gmms:
+            units.check_pdfs("mixtures", gmms.n_pdfs)
+            self.pipeline.input_dim(gmms.dim)
+        if unadapted_gmms:
+            units.check_pdfs("final.alimdl", unadapted_gmms.n_pdfs)
 
-    def _check(self) -> None:
-        fix = "keep the files of one model together"
-        for name, part in (("tree", self._tree), ("mixtures", self.gmms), ("final.alimdl", self.unadapted_gmms)):
-            if part and part.n_pdfs != self.transitions.n_pdfs:
-                raise FormatError(f"{part.n_pdfs} pdfs in the {name}, {self.transitions.n_pdfs} in the HMMs; {fix}")
-        for phone in self.transitions.topology.phones if self._phones is not None else ():
-            if not any(self.phones[phone : phone + 1]):
-                raise FormatError(f"phones.txt does not name phone {phone}; {fix}")
+    @property
+    def kind(self) -> str:  # type: ignore[override]
         if self.gmms:
-            self.pipeline.input_dim(self.gmms.dim)
+            return "adapted gmm" if self.unadapted_gmms else "gmm"
+        return "hybrid" if self.units.is_chain else "cross-entropy"
+
+    @property
+    def transitions(self) -> TransitionModel:
+        return self.units.transitions
 
     @property
     def tree(self) -> ContextTree:
-        return _present(self._tree, "tree")
+        return self.units.tree
 
     @property
     def phones(self) -> list[str]:
-        return list(_present(self._phones, "phones.txt"))
+        return self.units.phones
 
     @property
     def raw_dim(self) -> int:
@@ -103,13 +106,13 @@ class GmmModel(AcousticModel):
 
     def _raw_blocks(self, source: Audio | NDArray[Any]) -> Iterator[NDArray[np.float32]]:
         dim = self.raw_dim
-        blocks = self.hearing().blocks(source) if isinstance(source, Audio) else [source]
+        blocks = self.require_front_end().blocks(source) if isinstance(source, Audio) else [source]
         return (checked_features(block, dim) for block in blocks)
 
-    def hearing(self) -> FrontEnd:
+    def require_front_end(self) -> FrontEnd:
         """Return the front end, or say why this model cannot take audio."""
         self._rate()
-        return _present(self.front_end, "mfcc.conf")
+        return present(self.front_end, "mfcc.conf")
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
         parts, kept, room = [], [], MOST_FRAMES if self.adaptation else 0
@@ -168,20 +171,20 @@ class GmmModel(AcousticModel):
             raise FormatError(f"{folder}: there is no final.mdl here; name the folder of a Kaldi or trained model")
         transitions, gmms = _read_mdl(folder / "final.mdl")
         unadapted = _read_mdl(folder / "final.alimdl")[1] if (folder / "final.alimdl").is_file() else None
-        tree = ContextTree.load(folder / "tree") if (folder / "tree").is_file() else None
-        phones = _read_phones(folder / "phones.txt") if (folder / "phones.txt").is_file() else None
+        units = PhoneUnits.load(folder, transitions)
         front_end = next((FrontEnd.load(folder / name) for name in _CONFS if (folder / name).is_file()), None)
         pipeline = FeaturePipeline.load(folder) if gmms else None
         shift = _read_number(folder / "frame_shift") or (front_end.frame_shift if front_end else None)
         factor = _read_number(folder / "frame_subsampling_factor") or (None if transitions.topology.is_chain else 1)
         try:
-            model = cls(transitions, tree, phones, gmms, pipeline, front_end, unadapted)
+            model = cls(units, gmms, pipeline, front_end, unadapted)
         except FormatError as error:
             raise FormatError(f"{folder}: {error}") from error
         if (folder / adaptations.FILE).is_file():
             if not (gmms and unadapted):
                 raise FormatError(f"{folder}: there is {adaptations.FILE} but no final.alimdl; copy the whole folder")
             model.adaptation = Adaptation.load(folder, gmms)
+        model.name = str(folder)
         model.frame_shift = shift * factor if shift and factor else None
         return model
 
@@ -194,9 +197,7 @@ class GmmModel(AcousticModel):
             _write_mdl(draft / "final.mdl", self.transitions, self.gmms, binary)
             if self.unadapted_gmms:
                 _write_mdl(draft / "final.alimdl", self.transitions, self.unadapted_gmms, binary)
-            self.tree.save(draft / "tree", binary)
-            lines = (f"{name} {number}\n" for number, name in enumerate(self.phones) if name)
-            (draft / "phones.txt").write_text("".join(lines), "utf-8")
+            self.units.save(draft, binary)
             if self.gmms:
                 self.pipeline.save(draft, self.gmms.dim)
             if self.adaptation:
@@ -222,7 +223,7 @@ class _GmmStream:
     def accept(self, chunk: ArrayLike) -> NDArray[np.float32]:
         if self._rate or self._audio or np.ndim(chunk) == 1:
             if self._audio is None:
-                front = self._model.hearing()
+                front = self._model.require_front_end()
                 self._audio = Resampler(self._rate or front.sample_rate, front.sample_rate), front.stream()
             resampler, framer = self._audio
             chunk = framer.accept(resampler.accept(to_samples(chunk)))
@@ -234,12 +235,6 @@ class _GmmStream:
             resampler, framer = self._audio
             rest = joined((framer.accept(resampler.finish()), framer.finish()))
         return self._gmms.scores(self._features.accept(checked_features(rest, self._dim), last=True))
-
-
-def _present(part: Any, name: str) -> Any:
-    if part is None:
-        raise UnsupportedError(f"the model's folder has no {name}; copy it there from where the model was trained")
-    return part
 
 
 def _read_mdl(path: Path) -> tuple[TransitionModel, DiagGmms | None]:
@@ -256,18 +251,6 @@ def _write_mdl(path: Path, transitions: TransitionModel, gmms: DiagGmms | None, 
         if gmms:
             writer.token("<DIMENSION>")
             gmms.write(writer)
-
-
-def _read_phones(path: Path) -> list[str]:
-    names: dict[int, str] = {}
-    for number, line in read_lines(path):
-        if not (parts := fields(line)):
-            continue
-        if len(parts) != 2 or not parts[1].isdecimal() or len(parts[1]) > 9 or int(parts[1]) > MAX_PHONE:
-            raise FormatError(f"{path}:{number}: expected a phone and its id; write `PHONE ID`, up to {MAX_PHONE}")
-        if names.setdefault(int(parts[1]), parts[0]) != parts[0]:
-            raise FormatError(f"{path}:{number}: id {parts[1]} has two names; give each phone its own")
-    return [names.get(number, "") for number in range(max(names, default=0) + 1)]
 
 
 def _read_number(path: Path) -> float | None:

@@ -5,18 +5,26 @@ import logging
 import os
 import re
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from wfst_asr.errors import UnsupportedError, require
+from wfst_asr.acoustic.base import AcousticModel
+from wfst_asr.acoustic.units import TokenUnits
+from wfst_asr.errors import FormatError, UnsupportedError, require
+from wfst_asr.io.audio import Samples
 
 PURPOSE = "a Hugging Face model"
-WHISPER, TRANSDUCERS = "WhisperForConditionalGeneration", ("ParakeetForRNNT", "ParakeetForTDT")
+MAX_TOKENS = 1 << 20
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
+_loading = threading.Lock()
 
 
-def is_hub_model(model: Any) -> bool:
+def is_hub_model(model: object) -> bool:
     """Tell whether `model` is a Hugging Face folder, or a name such as OWNER/MODEL."""
     # A mistyped path under a folder that exists is not sent to the hub.
     if isinstance(model, str) and (match := _HUB_NAME.fullmatch(model)) and not os.path.exists(match[1]):
@@ -24,13 +32,84 @@ def is_hub_model(model: Any) -> bool:
     return isinstance(model, str | os.PathLike) and Path(model, "config.json").is_file()
 
 
-def token_architecture(model: Any) -> str | None:
-    """Return the class of a Hugging Face model that emits tokens in place of scores, or None for anything else."""
+class HubModel(AcousticModel):
+    """Its settings and tokens come from a few small files; torch is imported only to run it.
+
+    `device` is torch's; by default it is the GPU if there is one.
+    """
+
+    architectures: ClassVar[tuple[str, ...]]  # how the names of the transformers classes that it serves end
+    needs_audio = is_neural = True
+    sample_rate: int
+    frame_shift: float
+    units: TokenUnits
+
+    def __init__(self, name: str, device: str | None = None) -> None:
+        self.name, self._device = name, device
+        with _blaming_json(name):
+            self.config = read_json(name, "config.json")
+            self.preprocessing = read_json(name, "preprocessor_config.json")
+            self.preprocessing = self.preprocessing or read_json(name, "processor_config.json")["feature_extractor"]
+            self.sample_rate = int(self.preprocessing["sampling_rate"])
+            self.units = self._read_units()
+            self.hop = self._samples_a_frame()
+            self.frame_shift = self.hop / self.sample_rate
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    @property
+    def network(self) -> Any:
+        with _loading:
+            return self._loaded[0]
+
+    def features(self, samples: Samples) -> Any:
+        """Return the network's keyword arguments for some audio."""
+        device, extractor = self.network.device, self._loaded[1]
+        return extractor(samples, sampling_rate=self.sample_rate, return_tensors="pt").to(device)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, ...]:
+        return load_network(self.name, self._network_class(), "AutoFeatureExtractor", device=self._device)
+
+    def _network_class(self) -> str:
+        return self.config["architectures"][0]
+
+    def _samples_a_frame(self) -> int:
+        return self.config["encoder_config"]["subsampling_factor"] * self.preprocessing["hop_length"]
+
+    def _read_units(self) -> TokenUnits:
+        settings, size = read_json(self.name, "tokenizer_config.json"), self.config["vocab_size"]
+        if ids := read_json(self.name, "vocab.json"):
+            ids = ids[settings["target_lang"]] if settings.get("target_lang") else ids
+            added = read_json(self.name, "added_tokens.json") if len(ids) < size else {}
+        else:
+            tokenizer = read_json(self.name, "tokenizer.json")
+            ids, added = tokenizer["model"]["vocab"], {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
+            ids = ids if isinstance(ids, dict) else {piece: number for number, (piece, _) in enumerate(ids)}
+        ids = added | ids
+        pad: Any = settings.get("pad_token")
+        padding = ids.get(pad["content"] if isinstance(pad, dict) else pad, self.config.get("pad_token_id"))
+        blank: Any = padding if self.config.get("blank_token_id") is None else self.config["blank_token_id"]
+        if not 0 <= blank < size <= MAX_TOKENS:
+            raise ValueError(f"the blank is token {blank} of {size}")
+        names = {number: token for token, number in ids.items()}
+        return TokenUnits([names.get(number, f"<unused{number}>") for number in range(size)], blank)
+
+
+def architectures(name: str) -> list[str]:
+    """Return the transformers classes that a model was saved from."""
+    with _blaming_json(name):
+        return list(map(str, read_json(name, "config.json").get("architectures") or ()))
+
+
+@contextmanager
+def _blaming_json(name: str) -> Iterator[None]:
     try:
-        kinds = read_json(os.fspath(model), "config.json").get("architectures", ()) if is_hub_model(model) else ()
-        return next((kind for kind in (WHISPER, *TRANSDUCERS) if kind in kinds), None)
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        return None  # loading it as any other model reports the damage
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise FormatError(f"{name}: its JSON files are damaged or incomplete ({cause}); save it again") from error
 
 
 def read_json(name: str, file: str) -> dict[str, Any]:
@@ -70,7 +149,7 @@ def load_network(name: str, kind: str, *helpers: str, device: str | None = None)
         )
         if missing := [key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")]:
             raise ValueError(f"it has no weights for {min(missing)}")  # transformers would make them up
-        return network.to(device).eval(), *others
+        return network.to(device).eval().requires_grad_(False), *others
     except Exception as error:
         raise UnsupportedError(
             f"{name}: cannot load the model ({first_line(error)}); it needs whole safetensors weights and "

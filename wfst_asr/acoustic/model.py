@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
 from wfst_asr.acoustic.gmm_model import GmmModel
-from wfst_asr.acoustic.hub import is_hub_model
+from wfst_asr.acoustic.hub import architectures, is_hub_model
 from wfst_asr.acoustic.neural import CtcModel
+from wfst_asr.acoustic.parakeet import Parakeet
 from wfst_asr.acoustic.pipeline import Speaker
-from wfst_asr.errors import FormatError
+from wfst_asr.acoustic.whisper import Whisper
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix, as_matrix
@@ -22,20 +24,34 @@ from wfst_asr.native import as_array
 Scoring = Callable[[NDArray[Any]], ArrayLike]
 ModelLike = StrPath | AcousticModel | Scoring
 
+_HUB_MODELS = (CtcModel, Whisper, Parakeet)
 
-def load_model(model: ModelLike) -> AcousticModel:
-    """Accept a Kaldi or trained folder, a Hugging Face folder or `owner/name`, or a function that returns scores."""
-    if isinstance(model, AcousticModel):
-        return model
+
+def load_model(model: ModelLike, language: str | None = None) -> AcousticModel:
+    """Accept a Kaldi or trained folder, a Hugging Face folder or `owner/name`, or a function that returns scores.
+
+    `language` is for a model that must be told which one is spoken.
+    """
+    loaded = model if isinstance(model, AcousticModel) else _load(model)
+    return loaded if language is None else loaded.in_language(language)
+
+
+def _load(model: StrPath | Scoring) -> AcousticModel:
     if callable(model):
         return FunctionModel(model, getattr(model, "frame_shift", None), getattr(model, "sample_rate", None))
     name = os.fspath(model)
     if Path(name, "final.mdl").is_file():
         return GmmModel.load(name)
-    if is_hub_model(model):
-        return CtcModel(name)
-    cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
-    raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
+    if not is_hub_model(model):
+        cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
+        raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
+    for architecture in architectures(name):
+        for kind in _HUB_MODELS:
+            if architecture.endswith(kind.architectures):
+                return kind(name)
+    raise UnsupportedError(
+        f"{name}: this is not a CTC model, Whisper or Parakeet; try one such as facebook/wav2vec2-base-960h"
+    )
 
 
 class FunctionModel(AcousticModel):
@@ -43,7 +59,7 @@ class FunctionModel(AcousticModel):
 
     def __init__(self, function: Scoring, frame_shift: float | None = None, sample_rate: int | None = None) -> None:
         self._function, self.frame_shift, self.sample_rate = function, frame_shift, sample_rate
-        self.needs_audio = sample_rate is not None
+        self.needs_audio = self.is_neural = sample_rate is not None
 
     def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
         heard = self.needs_audio or isinstance(source, Audio | str | os.PathLike)

@@ -14,9 +14,11 @@ Group = list[Utterance]  # all that one speaker says
 Grouped = Iterator[tuple[Utterance, Group | None]]
 
 
-def with_speakers(model: AcousticModel, utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, Speaker | None]]:
+def with_speakers(
+    model: AcousticModel | None, utterances: Iterable[Utterance]
+) -> Iterator[tuple[Utterance, Speaker | None]]:
     """Pair each utterance, in order, with what `model` learns from all the utterances of its speaker."""
-    if not model.uses_speakers:
+    if not (model and model.uses_speakers):
         return ((utterance, None) for utterance in utterances)
     return measured(grouped(utterances, {}), lambda groups: (model.speaker(readable(group)) for group in groups))
 

@@ -1,13 +1,13 @@
-"""Scores audio of any length in overlapping windows, for networks that must hear a window whole."""
+"""Cuts audio of any length into windows, for networks that must take a window whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import joined
-from wfst_asr.io.audio import Resampler, Samples, to_samples
+from wfst_asr.io.audio import Audio, Resampler, Samples, to_samples
 from wfst_asr.io.utterance import Matrix
 
 
@@ -23,6 +23,7 @@ RECORDED = Window(4.0, 26.0, 4.0)
 LIVE = Window(5.0, 2.0, 1.0)
 
 _SEAM_SECONDS = 0.1
+_PAUSE_SECONDS = 0.3
 
 
 class WindowStream:
@@ -65,3 +66,23 @@ class WindowStream:
         quiet = np.convolve(np.exp(scores[:, self._blank]), np.ones(2 * self._seam + 1))[self._seam :]
         last = min(self._given + self._body, len(scores))
         return last - int(quiet[last : last - self._body // 3 - 1 : -1].round(2).argmax())
+
+
+def loudness(samples: Samples, hop: int) -> NDArray[np.float32]:
+    """Return the root mean square of each frame, the last of which may be short."""
+    return np.sqrt(np.square(np.pad(samples, (0, -len(samples) % hop)).reshape(-1, hop)).mean(1))
+
+
+def pause_windows(audio: Audio, rate: int, hop: int, seconds: float) -> Iterator[tuple[Samples, bool]]:
+    """Cut audio into whole frames, at the quietest place in each window's second half. Tell which piece is the last."""
+    size, pause = round(seconds * rate), np.hanning(round(_PAUSE_SECONDS * rate / hop) + 2)
+    held = np.zeros(0, np.float32)
+    for block in audio.blocks(rate):
+        held = np.concatenate((held, block))
+        while len(held) > size:
+            first = size // 2 // hop
+            levels = np.convolve(loudness(held[first * hop : size], hop), pause, "valid")
+            cut = (first + len(levels) - 1 - int(levels[::-1].argmin()) + len(pause) // 2) * hop
+            yield held[:cut], False
+            held = held[cut:]
+    yield held, True

@@ -56,7 +56,7 @@ _gathering, _restoring = threading.Lock(), ExitStack()
 
 def is_neural(work: Work) -> bool:
     """Whether it runs a network, which takes all cores or the GPU by itself. A work may say so with `is_neural`."""
-    return getattr(work, "is_neural", False) or bool(work.model and work.model.needs_audio)
+    return getattr(work, "is_neural", False) or bool(work.model and work.model.is_neural)
 
 
 def work_through(work: Work, items: list[Item]) -> Done:

@@ -30,7 +30,9 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGH
 
 def run_live(work: Decoding, inputs: Inputs, output: str, others: Sequence[Output], endpoint: Seconds) -> None:
     """Append each utterance to `output`. Ctrl-C is how a live recording ends, so the words under way are kept."""
-    utterances = replace(inputs, sample_rate=inputs.sample_rate or (work.model and work.model.sample_rate)).read()
+    utterances = replace(
+        inputs, sample_rate=inputs.sample_rate or (work.model.sample_rate if work.model else None)
+    ).read()
     recording = next(utterances)
     if second := next(utterances, None):
         raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
@@ -63,7 +65,7 @@ class _Listener:
         """Return whether Ctrl-C ended the input."""
         work, source = self._work, self._work.load(self._recording)
         rate = source.rate if isinstance(source, Audio) else None
-        stream = work.decoder.stream(bias=work.bias(self._recording), endpoint=endpoint, sample_rate=rate)
+        stream = work.decoder.stream(bias=work.decoder.request(self._recording), endpoint=endpoint, sample_rate=rate)
         step = max(1, round(STEP * (rate or 1 / (work.decoder.frame_shift or STEP))))
         blocks = source.blocks() if isinstance(source, Audio) else [source]
         usual = {
@@ -87,7 +89,7 @@ class _Listener:
         finally:
             for number, handler in usual.items():
                 signal.signal(number, handler)
-        if (last := stream.finish()).nearest or last.text:
+        if (last := stream.finish()).nearest:
             self._end(last)
         self._write("")  # a recording with no words leaves a file with none
         return self._interrupted

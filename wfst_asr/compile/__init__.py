@@ -2,20 +2,23 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
-from wfst_asr.compile.defaults import FEW_WORDS, default_options
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
-from wfst_asr.graph.frame_shift import check_frame_shift
-from wfst_asr.graph.sounds import Spoken, by_word
+from wfst_asr.graph.graph import check_frame_shift
+from wfst_asr.graph.pronunciation import by_word
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.lists import word_entries
+from wfst_asr.io.lists import WordsLike, word_entries
 
 if TYPE_CHECKING:
+    from pynini import Fst
+
     from wfst_asr.acoustic.model import ModelLike
+    from wfst_asr.grammar.model import Grammar
     from wfst_asr.lm.ngram import NGram
 
 # Any text can train an n-gram, so these would compile, to nonsense.
@@ -34,12 +37,12 @@ def compile_graph(
     lexicon: LexiconLike | None = None,
     topology: str | None = None,
     lm: "StrPath | NGram | None" = None,
-    grammar: Any = None,
+    grammar: "StrPath | Fst | Grammar | None" = None,
     rule: str | None = None,
     invert: bool = False,
     spot: bool = False,
     static: bool = False,
-    words: Any = None,
+    words: WordsLike | None = None,
     frame_shift: float | None = None,
     blank: str | int | None = None,
     boundary: str | None = None,
@@ -67,30 +70,19 @@ def compile_graph(
         from wfst_asr.grammar.load import load_grammar
 
         loaded = load_grammar(grammar, rule, invert=invert, encoding=encoding)
-        parts = compile_grammar(loaded, place, acoustics, by_word(entries), spot)
+        graph = compile_grammar(loaded, place, acoustics, by_word(entries), spot)
     else:
         from wfst_asr.compile.ngram import compile_ngram
         from wfst_asr.lm.load import load
 
         ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
-        parts = compile_ngram(ngram, place, acoustics, by_word(entries), static)
-        few_words = len(parts["words"]) <= FEW_WORDS
-        parts["defaults"] = default_options(
-            acoustics.kind, few_words, bool(parts["spelling"]), acoustics.adapted, static
-        )
-    return Graph(
-        **parts,
-        frame_shift=frame_shift or acoustics.frame_shift,
-        model_id=acoustics.model_id,
-        sounds=acoustics.sounds,
-        outputs=_outputs(acoustics.sounds.lexicon) if isinstance(acoustics.sounds, Spoken) else {},
-        given=tuple(entries),
+        graph = compile_ngram(ngram, place, acoustics, by_word(entries), static)
         # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
-        added=tuple(entry for entry in entries if lm is not None and entry.text not in parts["words"]),
-    )
+        graph = replace(graph, added=tuple(entry for entry in entries if entry.text not in graph.words))
+    return replace(graph, frame_shift=frame_shift or graph.frame_shift, pronunciations=tuple(entries))
 
 
-def _check_source(lm: Any, grammar: Any) -> None:
+def _check_source(lm: object, grammar: object) -> None:
     for name, source in (("lm", lm), ("grammar", grammar)):
         if isinstance(source, list | tuple | set) or (isinstance(source, str) and "\n" in source):
             raise FormatError(f"{name} takes a file, not the sentences themselves; write them to one, a line each")
@@ -98,7 +90,3 @@ def _check_source(lm: Any, grammar: Any) -> None:
         raise FormatError(f"{lm}: by its name this is a {kind}, not an n-gram or sentences; give it with --{kind}")
     if isinstance(grammar, str | os.PathLike) and os.fspath(grammar).removesuffix(".gz").endswith((".arpa", ".lm")):
         raise FormatError(f"{grammar}: by its name this is an n-gram, not a grammar; give it with --lm")
-
-
-def _outputs(lexicon: Any) -> dict[str, str]:
-    return {way.word: way.output for way in lexicon if way.output is not None} if lexicon.has_outputs else {}

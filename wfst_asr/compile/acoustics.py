@@ -1,14 +1,18 @@
 """Works out H and L from what a user has: tokens or a model, and perhaps a lexicon."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wfst_asr.compile.ctc import lexicon_topology, spelling_topology
 from wfst_asr.compile.hmm import described_model, hmm_topology
 from wfst_asr.errors import FormatError
-from wfst_asr.graph.sounds import Sounds, Spelled, Spoken
+from wfst_asr.graph import Graph, Options
+from wfst_asr.graph.build import assemble
+from wfst_asr.graph.defaults import DEFAULTS
+from wfst_asr.graph.language import Language
+from wfst_asr.graph.packed import ArcList
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PhoneLexicon, PronunciationModel
 from wfst_asr.graph.topology import Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
@@ -19,20 +23,25 @@ if TYPE_CHECKING:
     from wfst_asr.acoustic.model import ModelLike
 
 TokensLike = StrPath | Tokens | Mapping[str, int] | Iterable[str]
-LexiconLike = StrPath | Lexicon | Mapping[str, Any]
+LexiconLike = StrPath | Lexicon | Mapping[str, str | Iterable[str]]
 
-GMM_SELF_LOOP_SCALE = 0.1  # as in Kaldi's recipes; its chain models, like a described topology, need 1
 
 log = logging.getLogger(__name__)
 
 
 class Acoustics(NamedTuple):
-    kind: str  # "characters", "pieces", "gmm" or "hybrid", which have different defaults
-    sounds: Sounds
+    """H and L, before the vocabulary is known."""
+
+    kind: str  # a key of `DEFAULTS`
+    lexicon: PronunciationModel
     topology: Callable[[Ints], Topology]  # given the labels that the vocabulary uses
     frame_shift: float | None = None
     model_id: int | None = None
-    adapted: bool = False
+
+    def graph(self, topology: Topology, lexicon_and_language: ArcList, language: Language, defaults: Options) -> Graph:
+        """Apply H to L∘G."""
+        packed = assemble(lexicon_and_language, topology)
+        return Graph(packed, topology, self.lexicon, language, self.kind, defaults, self.frame_shift, self.model_id)
 
 
 def read_acoustics(
@@ -53,49 +62,38 @@ def read_acoustics(
         return _described(read_tokens(tokens, encoding), str(topology), lexicon, silence, encoding)
 
     # Graphs of tokens start sooner without these.
-    from wfst_asr.acoustic.fingerprint import fingerprint
-    from wfst_asr.acoustic.gmm_model import GmmModel
-    from wfst_asr.acoustic.hub import token_architecture
     from wfst_asr.acoustic.model import load_model
-    from wfst_asr.acoustic.neural import CtcModel
-
-    if token_architecture(model):  # fusion spells any graph anew for such a model, so its own tokens do not matter
-        if lexicon is not None or topology is not None:
-            raise FormatError(f"{model} writes words by itself; leave out --lexicon and --topology")
-        return _ctc(byte_tokens(), None, silence, encoding)
+    from wfst_asr.acoustic.units import PhoneUnits, TokenUnits
 
     loaded = load_model(model)
-    if isinstance(loaded, CtcModel) and topology in (None, "ctc"):
-        token_options["blank"] = loaded.blank if token_options["blank"] is None else token_options["blank"]
-        acoustics = _ctc(read_tokens(loaded.tokens, **token_options), lexicon, silence, encoding)
-    elif isinstance(loaded, GmmModel) and topology is None:
-        phones = PhoneSet(
-            loaded.phones, silence, os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
-        )
-        chain = loaded.transitions.topology.is_chain
-        hmm = hmm_topology(loaded.transitions, loaded.tree, phones, 1 if chain else GMM_SELF_LOOP_SCALE)
-        sounds = _spoken(lexicon, phones, encoding)
-        acoustics = Acoustics(
-            "hybrid" if chain else "gmm",
-            sounds,
-            lambda _: hmm,
-            model_id=fingerprint(loaded),
-            adapted=loaded.unadapted_gmms is not None,
-        )
-    elif topology is None:
-        raise FormatError("this model does not say what its columns are; compile with its tokens instead")
-    else:
+    if loaded.units and topology not in (None, loaded.topology):
         raise FormatError(f"the model has its own topology, not {topology!r}; leave --topology out")
-    return acoustics._replace(frame_shift=loaded.frame_shift)
+    match loaded.units:
+        case _ if loaded.emits_tokens:  # fusion spells any graph anew for such a model, so its tokens do not matter
+            if lexicon is not None:
+                raise FormatError(f"{loaded.name} writes words by itself; leave out --lexicon")
+            return _ctc(byte_tokens(), None, silence, encoding)
+        case TokenUnits(names, blank):
+            token_options["blank"] = blank if token_options["blank"] is None else token_options["blank"]
+            acoustics = _ctc(read_tokens(names, **token_options), lexicon, silence, encoding)
+        case PhoneUnits() as units:
+            phones, kind = PhoneSet(units.phones, silence, loaded.name), loaded.kind or "hybrid"
+            hmm = hmm_topology(units.transitions, units.tree, phones, DEFAULTS[kind].self_loop_scale)
+            acoustics = Acoustics(
+                kind, _phone_lexicon(lexicon, phones, encoding), lambda _: hmm, model_id=units.fingerprint
+            )
+        case _:
+            raise FormatError("this model does not say what its columns are; compile with its tokens instead")
+    return acoustics._replace(kind=loaded.kind or acoustics.kind, frame_shift=loaded.frame_shift)
 
 
 def _ctc(tokens: Tokens, lexicon: LexiconLike | None, silence: str | None, encoding: str) -> Acoustics:
     kind = "pieces" if tokens.starts_word.any() else "characters"
     if lexicon is None:
-        return Acoustics(kind, Spelled(tokens), lambda used: spelling_topology(tokens, used))
+        return Acoustics(kind, GraphemeLexicon(tokens), lambda used: spelling_topology(tokens, used))
     phones = PhoneSet.from_tokens(tokens, silence)
-    sounds = _spoken(lexicon, phones, encoding, -1 if tokens.separator is None else tokens.separator)
-    return Acoustics(kind, sounds, lambda used: lexicon_topology(tokens, phones, used))
+    listed = _phone_lexicon(lexicon, phones, encoding, -1 if tokens.separator is None else tokens.separator)
+    return Acoustics(kind, listed, lambda used: lexicon_topology(tokens, phones, used))
 
 
 def _described(
@@ -104,15 +102,15 @@ def _described(
     names = [name for name in tokens.names if name not in ("<eps>", "<blank>")]
     phones = PhoneSet(["<eps>", *names], silence, "the token list")
     hmm = hmm_topology(*described_model(description, len(names)), phones, 1)
-    return Acoustics("hybrid", _spoken(lexicon, phones, encoding), lambda _: hmm)
+    return Acoustics("hybrid", _phone_lexicon(lexicon, phones, encoding), lambda _: hmm)
 
 
-def _spoken(source: LexiconLike | None, phones: PhoneSet, encoding: str, separator: int = -1) -> Spoken:
+def _phone_lexicon(source: LexiconLike | None, phones: PhoneSet, encoding: str, separator: int = -1) -> PhoneLexicon:
     if source is None:
-        raise FormatError("an HMM model hears phones, not letters; give a pronunciation lexicon with --lexicon")
+        raise FormatError("an HMM model scores phones, not letters; give a pronunciation lexicon with --lexicon")
     if isinstance(source, Mapping):
         source = Lexicon.of(source)
     lexicon = source if isinstance(source, Lexicon) else read_lexicon(source, encoding)
     phones.encode_lexicon(lexicon)  # refuses an unknown phone, by word and line
     log.info("Learning letter-to-sound rules from %s words", f"{len(lexicon):,}")
-    return Spoken(lexicon, phones, LetterToSound.train(lexicon, phones), separator)
+    return PhoneLexicon(lexicon, phones, LetterToSound.train(lexicon, phones), separator)

@@ -14,10 +14,10 @@ import pynini
 from numpy.typing import NDArray
 
 from wfst_asr.fst import arrays as fst_arrays
-from wfst_asr.graph.build import pause_loops
-from wfst_asr.graph.cells import EPSILON, GAP, NO_OLABEL, WORD, ArcList, joined, make_arcs
-from wfst_asr.graph.sounds import Variants
-from wfst_asr.graph.topology import Hmm, Topology
+from wfst_asr.graph.build import silence_loops
+from wfst_asr.graph.packed import EPSILON, GAP, NO_OLABEL, WORD, ArcList, joined, make_arcs
+from wfst_asr.graph.pronunciation import Variants
+from wfst_asr.graph.topology import Topology
 
 _ARCS_PER_GROUP = 250_000
 _DELTA = 1e-5
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def compose(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:
     """Return L∘G for a deterministic graph of words, whose states keep their numbers."""
-    parts = [words.only(words.arcs["label"] < 0).plus(*pause_loops(words.n_states, topology))]
+    parts = [words.only(words.arcs["label"] < 0).plus(*silence_loops(words.n_states, topology))]
     spoken = words.only(words.arcs["label"] >= 0)
     n_words = int(max(spoken.arcs["label"].max(initial=0), variants.owners.max(initial=0))) + 1
     groups = list(_groups(np.bincount(spoken.arcs["label"], minlength=n_words), variants))
@@ -64,7 +64,7 @@ class _Part:
         fst = pynini.compose(self._lexicon(variants, gap), self._word_pairs()).project("input")
         # A prefix is charged for all the words that it may become, or for the likeliest. The first prunes an HMM
         # search better; CTC's acoustics are too sharp for it to matter, and the second is quicker.
-        if isinstance(self.topology, Hmm):
+        if not self.topology.is_peaky:
             fst = pynini.arcmap(pynini.determinize(pynini.arcmap(fst, map_type="to_log"), _DELTA), map_type="to_std")
         else:
             fst = pynini.determinize(fst, _DELTA)
@@ -107,8 +107,8 @@ class _Part:
         states[bearers] = np.r_[self.sources, self.targets][symbols[named] - self.first_name]
 
         labels = np.where(symbols < self.gap, symbols - 1, np.where(symbols == self.gap, EPSILON, WORD))
-        marks = np.where(symbols < self.gap, NO_OLABEL, np.where(symbols == self.gap, GAP, symbols - self.first_word))
-        arcs = make_arcs(len(symbols), labels, fst.arcs["weight"], states[targets], marks)
+        olabels = np.where(symbols < self.gap, NO_OLABEL, np.where(symbols == self.gap, GAP, symbols - self.first_word))
+        arcs = make_arcs(len(symbols), labels, fst.arcs["weight"], states[targets], olabels)
         graph = ArcList(first_state + len(states), self.words.start, states[fst.sources], arcs).only(~named)
         gaps = np.unique(states[targets[symbols == self.gap]] if topology.silence >= 0 else [])
         return graph.plus(gaps.astype(np.int32), make_arcs(len(gaps), topology.silence, topology.silence_cost, gaps))

@@ -1,20 +1,20 @@
 """Compiles a hand-written grammar."""
 
-from typing import Any
-
 import numpy as np
 import pynini
 
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
-from wfst_asr.compile.free_speech import among_fillers, any_spelling, loop_wildcards
-from wfst_asr.compile.grammar_defaults import GRAMMAR_DEFAULTS
+from wfst_asr.compile.wildcard import among_fillers, any_spelling, loop_wildcards
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.fst import arrays as fst_arrays
 from wfst_asr.grammar.model import Grammar
-from wfst_asr.graph.build import assemble, grow_words
-from wfst_asr.graph.cells import CALL, FINAL, ArcList, make_arcs
-from wfst_asr.graph.sounds import Given, Sounds, Spelled, Variants
+from wfst_asr.graph import Graph
+from wfst_asr.graph.build import compose_as_trees
+from wfst_asr.graph.defaults import DEFAULTS
+from wfst_asr.graph.language import GrammarLanguage, SpottingLanguage
+from wfst_asr.graph.packed import CALL, FINAL, ArcList, make_arcs
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PronunciationModel, UserPronunciations, Variants
 from wfst_asr.lexicon import WordTable
 from wfst_asr.symbols import UNKNOWN, WILDCARD, is_slot
 
@@ -22,14 +22,13 @@ _GIVING_UP = 0.5  # in beams: what it costs to leave a spotted phrase unfinished
 
 
 def compile_grammar(
-    grammar: Grammar, place: str, acoustics: Acoustics, given: Given, spot: bool = False
-) -> dict[str, Any]:
-    """Return the parts of a `Graph` that come from a grammar."""
-    sounds, defaults = acoustics.sounds, GRAMMAR_DEFAULTS[acoustics.kind]
+    grammar: Grammar, place: str, acoustics: Acoustics, given: UserPronunciations, spot: bool = False
+) -> Graph:
+    lexicon, defaults = acoustics.lexicon, DEFAULTS[acoustics.kind].grammar
     calls = [word for word in grammar.words if is_slot(word) or word == WILDCARD]
-    if UNKNOWN in grammar.words and isinstance(sounds, Spelled):
+    if UNKNOWN in grammar.words and isinstance(lexicon, GraphemeLexicon):
         raise FormatError(f"{place}: {UNKNOWN} cannot be spelled; for free speech, write {WILDCARD} in its place")
-    variants = _variants(grammar, calls, place, sounds, given)
+    variants = _variants(grammar, calls, place, lexicon, given)
     topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls, spot)
     if WILDCARD in calls:
         words = loop_wildcards(words, calls.index(WILDCARD), defaults.free_word)
@@ -37,27 +36,27 @@ def compile_grammar(
         calls += [WILDCARD] * (WILDCARD not in calls)
         giving_up = _GIVING_UP * defaults.spotting_beam / defaults.options.lm_weight
         words = among_fillers(words, calls.index(WILDCARD), defaults.free_word, giving_up)
-    spells = WILDCARD in calls and isinstance(sounds, Spelled)  # otherwise custom/free_speech.py serves the CALL
+    spells = WILDCARD in calls and isinstance(lexicon, GraphemeLexicon)  # otherwise context/wildcard.py serves the CALL
 
     # Determinizing L∘G might never end where G has no deterministic form.
-    graph = (compose if grammar.deterministic else grow_words)(words, variants, sounds.gap, topology)
-    return {
-        "packed": assemble(graph, topology),
-        "topology": topology,
-        "words": WordTable.of([*grammar.words, *[UNKNOWN] * spells]),
-        "calls": tuple(calls),
-        "spelling": any_spelling(topology.n_labels, defaults.free_letter) if spells else None,
-        "grammar": words,
-        "meaning": grammar.meaning.to_arrays() | defaults.tolerance.to_arrays(),
-        "spotting": spot,
-        "defaults": defaults.spotting_options if spot else defaults.options,
-    }
+    graph = (compose if grammar.deterministic else compose_as_trees)(words, variants, lexicon.gap, topology)
+    language = (SpottingLanguage if spot else GrammarLanguage)(
+        words=WordTable.of([*grammar.words, *[UNKNOWN] * spells]),
+        calls=tuple(calls),
+        spelling=any_spelling(topology.n_labels, defaults.free_letter) if spells else None,
+        acceptor=words,
+        interpreter=grammar.meaning,
+        thresholds=defaults.thresholds,
+    )
+    return acoustics.graph(topology, graph, language, defaults.spotting_options if spot else defaults.options)
 
 
-def _variants(grammar: Grammar, calls: list[str], place: str, sounds: Sounds, given: Given) -> Variants:
+def _variants(
+    grammar: Grammar, calls: list[str], place: str, lexicon: PronunciationModel, given: UserPronunciations
+) -> Variants:
     """Return the ways to say the grammar's words, and name all that are guessed or have none."""
     spoken = np.array([i for i, word in enumerate(grammar.words) if word not in calls], np.int32)
-    variants = sounds.variants([grammar.words[word] for word in spoken], given)
+    variants = lexicon.variants([grammar.words[word] for word in spoken], given)
     if variants.failures:
         others = ", ".join(grammar.words[spoken[i]] for i in list(variants.failures)[1:])
         cause = next(iter(variants.failures.values()))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.graph.cells import EPSILON, FINAL, WORD, ArcList, make_arcs, no_arcs
-from wfst_asr.graph.topology import Hmm, Topology
+from wfst_asr.graph.packed import EPSILON, FINAL, WORD, ArcList, make_arcs, no_arcs
+from wfst_asr.graph.topology import Topology
 from wfst_asr.lm.automaton import Arcs
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.lm.prune import prune
@@ -24,7 +24,7 @@ _BACKOFF_COST = 1.0  # for each order. The true one depends on the history, whic
 
 def part_to_compose(model: NGram, unigrams: NGram, topology: Topology) -> NGram:
     """Choose by size. CTC's acoustics are sharp enough to need no more than unigrams."""
-    if not isinstance(topology, Hmm) or sum(model.counts[1:]) > SMALL_MODEL:
+    if topology.is_peaky or sum(model.counts[1:]) > SMALL_MODEL:
         return unigrams
     return prune(model, size=len(model.words) + MOST_COMPOSED)
 

@@ -2,18 +2,18 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
 from wfst_asr.compile.look_ahead import LookAhead, part_to_compose
-from wfst_asr.errors import FormatError, warn
-from wfst_asr.graph.build import assemble
-from wfst_asr.graph.cells import CALL, EPSILON, FINAL, ArcList, make_arcs
-from wfst_asr.graph.graph import MAX_WORDS, OPEN
-from wfst_asr.graph.sounds import Given, Spelled, Variants
+from wfst_asr.errors import FormatError, warn, without_fix
+from wfst_asr.graph.defaults import ngram_options
+from wfst_asr.graph.graph import MAX_WORDS, Graph
+from wfst_asr.graph.language import OPEN, NGramLanguage
+from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
+from wfst_asr.graph.pronunciation import GraphemeLexicon, UserPronunciations, Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.lexicon import WordTable
 from wfst_asr.lm.automaton import Arcs, Automaton
@@ -29,10 +29,9 @@ _UNUSED = 30.0  # a word that costs more is only listed, as with ARPA's -99
 log = logging.getLogger(__name__)
 
 
-def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, static: bool) -> dict[str, Any]:
-    """Return the parts of a `Graph` that come from an n-gram."""
+def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPronunciations, static: bool) -> Graph:
     model, variants = _pronounceable(model, place, acoustics, given)
-    topology, sounds = acoustics.topology(variants.labels), acoustics.sounds
+    topology, lexicon = acoustics.topology(variants.labels), acoustics.lexicon
     slots = [word for word, text in enumerate(model.words) if is_slot(text)]
     unigrams = prune(model, order=1)
     word_costs = unigrams.cost[unigrams.level(1)]
@@ -43,21 +42,25 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: Given, 
     for number, word in enumerate(slots, 1):
         uses = words.arcs["label"] == word
         words.arcs["label"][uses], words.arcs["olabel"][uses] = CALL, number
-    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, olabel=0)), variants, sounds.gap, topology)
+    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, olabel=0)), variants, lexicon.gap, topology)
     del words
     if look_ahead:
         look_ahead.refund(graph)
     log.info("Applying the topology to %s states", f"{graph.n_states:,}")
-    return {
-        "packed": assemble(graph, topology),
-        "topology": topology,
-        "words": WordTable.of(model.words),
-        "calls": (OPEN, *(model.words[word] for word in slots)),
-        "word_costs": word_costs,
-        "composed_order": part.order,
-        "lm": None if static else Automaton.from_ngram(model),
-        "spelling": _spelling_model(variants, topology) if isinstance(sounds, Spelled) else None,
-    }
+    language = NGramLanguage(
+        words=WordTable.of(model.words),
+        calls=(OPEN, *(model.words[word] for word in slots)),
+        word_costs=word_costs,
+        composed_order=part.order,
+    )
+    options = ngram_options(acoustics.kind, len(model.words), static)
+    if isinstance(lexicon, GraphemeLexicon):
+        language = replace(language, spelling=_spelling_model(variants, topology))
+    elif topology.is_peaky:
+        options = options.for_closed_vocabulary()
+    compiled = acoustics.graph(topology, graph, language, options)
+    del graph  # the automaton is built last, to keep the peak of memory low
+    return compiled if static else replace(compiled, language=replace(language, ngram=Automaton.from_ngram(model)))
 
 
 def word_graph(arcs: Arcs, end_word: int) -> ArcList:
@@ -70,7 +73,7 @@ def word_graph(arcs: Arcs, end_word: int) -> ArcList:
     return graph.plus(states, make_arcs(len(states), EPSILON, arcs.backoff_cost[states], arcs.backoff_target[states]))
 
 
-def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: Given) -> tuple[NGram, Variants]:
+def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: UserPronunciations) -> tuple[NGram, Variants]:
     """Drop the words that cannot be said, and make sure of an <unk>, in whose contexts new words will stand."""
     if len(model.words) >= MAX_WORDS:
         raise FormatError(f"{place}: the model has {len(model.words):,} words; use one with under {MAX_WORDS:,}")
@@ -78,10 +81,10 @@ def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: Given)
         model = model.with_words([UNKNOWN])
     unknown = 1 + model.words.index(UNKNOWN)
     markers = {SENTENCE_START, SENTENCE_END}
-    if isinstance(acoustics.sounds, Spelled) or model.cost[unknown] > _UNUSED:
+    if isinstance(acoustics.lexicon, GraphemeLexicon) or model.cost[unknown] > _UNUSED:
         markers.add(UNKNOWN)
     spoken = np.array([i for i, word in enumerate(model.words) if word not in markers and not is_slot(word)], np.int32)
-    variants = acoustics.sounds.variants([model.words[word] for word in spoken], given, guess=False)
+    variants = acoustics.lexicon.variants([model.words[word] for word in spoken], given, guess=False)
     dropped = {int(spoken[i]): why for i, why in variants.failures.items() if spoken[i] != unknown - 1}
     if not len(variants.owners) and not any(map(is_slot, model.words)):
         cause = next(iter(dropped.values()), "it has no words")
@@ -90,7 +93,7 @@ def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: Given)
         likeliest = sorted(dropped, key=lambda word: model.cost[1 + word])
         warn(
             f"{place}: {len(dropped):,} of {len(spoken):,} words have no pronunciation and are left out, such as "
-            f"{', '.join(model.words[word] for word in likeliest[:5])} ({dropped[likeliest[0]].partition(';')[0]})"
+            f"{', '.join(model.words[word] for word in likeliest[:5])} ({without_fix(dropped[likeliest[0]])})"
         )
     keep = np.ones(len(model.words), bool)
     keep[list(dropped)] = False

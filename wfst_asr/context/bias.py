@@ -3,39 +3,32 @@
 import math
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr import ragged
-from wfst_asr.context.parts import BIAS, Part, say, subgraph_of, tree_of
-from wfst_asr.context.words import word_costs
+from wfst_asr.context.lists import BIAS, PreparedList, entry_tree, pronounce, subgraph_of
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
-from wfst_asr.graph.graph import MAX_WORDS, OPEN
-from wfst_asr.graph.sounds import Given, Variants
+from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.language import OPEN, EntryCosts, NGramLanguage
+from wfst_asr.graph.pronunciation import UserPronunciations, Variants
 from wfst_asr.io.lists import CARRIER, Entry
 from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
 from wfst_asr.search.request import Phrases
 
-
-class Strength(NamedTuple):
-    """A word's bonus, in the graph's units: `per_unit` for each letter or phone, and its cost above `ceiling`."""
-
-    per_unit: float
-    ceiling: float
-
-
-CTC, HMM = Strength(2.2, 6.0), Strength(0.5, 7.0)
 USUAL_ENTRIES = 100  # in a longer list each entry is less likely, and the ceiling rises to match
 LEAST_SCALE = 0.5  # nats for each unit of bonus: the LM weight, but a sure model needs no less of a push
 SUPPRESSION = 2.0  # beams for each unit of negative weight, which no clear speech makes up for
 UNKNOWN_COST = 18.0  # of a word that the graph lacks, if its phrase is not finished
 MAX_CREDIT = 2.0  # in beams: promising more would only keep hopeless words alive
 
-_NEVER = 1e4
+_NEVER = 1e4  # a cost that no speech makes up for, and that float32 still adds to others without loss
+
+Floats = NDArray[np.floating[Any]]
 
 
 class SplitPhrases(NamedTuple):
@@ -45,40 +38,51 @@ class SplitPhrases(NamedTuple):
     offsets: Ints
     weights: NDArray[np.float64]  # by item of `rows`; 0 in a carrier
 
+    def shares(self, weight: float, bonuses: Floats, suppression: float) -> tuple[Floats, NDArray[np.float32]]:
+        """Return what each item of `rows` earns, given each word's bonus; and that, less its part of any penalty."""
+        weights, lengths = weight * self.weights, np.diff(self.offsets)
+        boosts = np.maximum(weights, 0) * bonuses[self.rows]
+        penalties = suppression * np.minimum(weights, 0) / np.repeat(lengths, lengths)
+        return boosts, np.clip(boosts + penalties, -_NEVER, _NEVER).astype(np.float32)
 
-def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given: Given) -> Part:
-    graph.require_sounds("bias phrases")
+    def most(self, boosts: Floats) -> Floats:
+        """Return the most that each word earns in any phrase."""
+        promised = np.zeros(len(self.words))
+        np.maximum.at(promised, self.rows, boosts)
+        return promised
+
+
+def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given: UserPronunciations) -> PreparedList:
+    """Prepare a list. `bonus = bias_per_unit × letters + max(0, n-gram cost − bias_ceiling)`, for each word."""
+    graph.require_lexicon("bias phrases")
+    ngram = graph.language if isinstance(graph.language, NGramLanguage) else None
     phrases = split_phrases(entries)
     known = graph.words.find_all(phrases.words)
-    if graph.grammar and (known < 0).any():
+    if not ngram and (known < 0).any():
         entry, word = phrases.entries[known.argmin()], phrases.words[known.argmin()]
         raise FormatError(f"{entry.place}: the grammar has no word {word!r}; add it there, or weight it in a slot")
-    variants = say(graph, phrases.words, phrases.entries, given, "bias phrases")
-    marks = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
+    variants = pronounce(graph, phrases.words, phrases.entries, given, "bias phrases")
+    olabels = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
     texts = [given[fold(w)][0].text if fold(w) in given else w for w in phrases.words] if given else phrases.words
 
-    strength = CTC if graph.is_ctc else HMM
-    bonuses = strength.per_unit * _lengths(variants)
-    if not graph.grammar:
-        lm_words, ahead, net = word_costs(graph, known, UNKNOWN_COST)
+    bonuses = graph.model_defaults.bias_per_unit * _lengths(variants)
+    if ngram:
+        lm_words, ahead, net = ngram.entry_costs(known, UNKNOWN_COST)
         crowd = max(0, math.log(len(entries) / USUAL_ENTRIES))
-        bonuses += np.maximum(0, ahead - strength.ceiling - crowd)
-    weights, lengths = options.bias_weight * phrases.weights, np.diff(phrases.offsets)
-    boosts = max(options.lm_weight, LEAST_SCALE) * np.maximum(weights, 0) * bonuses[phrases.rows]
-    penalties = SUPPRESSION * min(graph.defaults.beam, _NEVER) * np.minimum(weights, 0) / np.repeat(lengths, lengths)
-    shares = np.clip(boosts + penalties, -_NEVER, _NEVER).astype(np.float32)
-    automaton = Phrases(marks[phrases.rows], phrases.offsets, shares)
-    if graph.grammar:
-        return Part(texts, phrases=automaton, guessed=variants.guessed)
+        bonuses += np.maximum(0, ahead - graph.model_defaults.bias_ceiling - crowd)
+    per_bonus = max(options.lm_weight, LEAST_SCALE) * bonuses
+    boosts, shares = phrases.shares(options.bias_weight, per_bonus, SUPPRESSION * min(graph.defaults.beam, _NEVER))
+    automaton = Phrases(olabels[phrases.rows], phrases.offsets, shares)
+    if not ngram:
+        return PreparedList(texts, phrases=automaton, guessed=variants.guessed)
 
-    promised = np.zeros(len(marks))
-    np.maximum.at(promised, phrases.rows, boosts / options.lm_weight)
+    promised = phrases.most(boosts) / options.lm_weight
     promised = np.minimum(promised, ahead + MAX_CREDIT * min(options.beam, _NEVER) / options.lm_weight)
     unwanted = np.where(promised > 0, 0, _NEVER)  # these are in the tree only so that they can be suppressed
-    tree = tree_of(graph, variants, marks, lm_words, ahead - promised + unwanted, net + unwanted)
+    tree = entry_tree(graph, variants, olabels, EntryCosts(lm_words, ahead - promised + unwanted, net + unwanted))
     credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
-    suppressed = tree if graph.spelling and (weights < 0).any() else None
-    return Part(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
+    suppressed = tree if ngram.spelling and (shares < 0).any() else None
+    return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
 
 
 def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:

@@ -1,82 +1,160 @@
 """All that one request adds to a graph."""
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from wfst_asr.context.bias import bias_phrases
-from wfst_asr.context.free_speech import free_speech
-from wfst_asr.context.parts import BIAS, FIRST_SLOT, NEW, SAVED, Part
-from wfst_asr.context.slots import fill_slot, slot_role
-from wfst_asr.context.words import new_words, pronunciations, with_variants
-from wfst_asr.errors import FormatError
+from wfst_asr.context.lists import BIAS, EMPTY, FIRST_SLOT, NEW, SAVED, Names, PreparedList
+from wfst_asr.context.slots import fill_slot, slot_list
+from wfst_asr.context.wildcard import wildcard_words
+from wfst_asr.context.words import new_words, pronunciations, with_words
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.graph import Graph, Options
-from wfst_asr.io.lists import Entry, list_entries, word_entries
+from wfst_asr.io.lists import Entry, ListLike, UtteranceLists, WordsLike, list_entries, word_entries
+from wfst_asr.io.results import recording_of
+from wfst_asr.io.utterance import Utterance
 from wfst_asr.search.request import Request
+
+BiasArgument: TypeAlias = "ListLike | UtteranceLists | Context | None"
+WordsArgument: TypeAlias = "WordsLike | Context | None"
+SlotsArgument: TypeAlias = "Mapping[str, ListLike] | Context | None"
+
+
+class NewWords(NamedTuple):
+    entries: list[Entry]
+    prepared: PreparedList
+    graph: Graph  # the context's origin, unless a grammar's words have new pronunciations
+
+
+class _Bias(NamedTuple):
+    entries: list[Entry]
+    prepared: PreparedList
+    by_id: UtteranceLists | None = None
+
+
+class _Lists(NamedTuple):
+    """Each is None until it is given."""
+
+    bias: _Bias | None = None
+    words: NewWords | None = None
+    slots: dict[int, PreparedList] | None = None
 
 
 class Context:
     """New words, slot entries and bias phrases, ready to search. Requests and threads may share it."""
 
-    def __init__(self, origin: Graph, graph: Graph, parts: dict[int, Part], words: list[Entry]) -> None:
-        self.origin = origin
-        self.graph = graph  # the origin, unless a grammar's words have new pronunciations
-        self.words = words  # the entries of its new words
-        self._parts = parts
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.origin, self.options = graph, options
+        self._saved = wildcard_words(graph) | ({SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {})
+        self._lists = _Lists()
+        self._assemble(None)
 
-    @classmethod
-    def of(cls, graph: Graph) -> "Context":
-        """Prepare what the graph has saved."""
-        saved = {SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {}
-        return cls(graph, graph, free_speech(graph) | saved, [])
+    def but(self, *, bias: BiasArgument = None, words: WordsArgument = None, slots: SlotsArgument = None) -> Self:
+        """Return this with other lists in the place of its own.
 
-    def but(self, options: Options, bias: Any = None, words: Any = None, slots: Any = None) -> "Context":
-        """Return this with other lists in the place of its own. Each may be raw, or prepared as a `Context`."""
-        origin, graph, parts, entries = self.origin, self.graph, dict(self._parts), self.words
-        if isinstance(words, Context):
-            parts |= self._borrow(words, range(NEW, NEW + 1))
-            graph, entries = words.graph, words.words
-        elif words is not None:
-            entries, graph = word_entries(words), origin
-            origin.require_sounds("new words")
-            if origin.grammar:
-                graph = with_variants(origin, entries)
-            else:
-                parts[NEW] = new_words(origin, entries, NEW) if entries else Part([])
-        given = pronunciations(origin, entries) if bias is not None or slots is not None else {}
+        A context that is given as any of them brings all its lists, but yields to the argument of a list's own name.
+        """
+        if bias is None and words is None and slots is None:
+            return self
+        arguments = {"bias": bias, "words": words, "slots": slots}
+        prepared = {name: each for name, each in arguments.items() if isinstance(each, Context)}
+        other = copy(self)
+        for each in prepared.values():
+            other._lists = other._lists._replace(**self._new_in(each))
+        for name, each in prepared.items():
+            other._lists = other._lists._replace(**{key: new for key, new in self._new_in(each).items() if key == name})
+        if not (words is None or isinstance(words, Context)):
+            other._lists = other._lists._replace(words=other._prepare_words(word_entries(words)))
+        if not (slots is None or isinstance(slots, Context)):
+            other._lists = other._lists._replace(slots=other._prepare_slots(slots))
+        if isinstance(bias, UtteranceLists):
+            other._lists = other._lists._replace(bias=_Bias([], EMPTY, bias))
+        elif not (bias is None or isinstance(bias, Context)):
+            entries = list_entries(bias, "bias")
+            other._lists = other._lists._replace(
+                bias=_Bias(entries, other._prepare_bias(entries) if entries else EMPTY)
+            )
+        for each in prepared.values():
+            if isinstance(each, type(self)) and each.options is self.options and other._same(each, *_Lists._fields):
+                return each
+        other._assemble(self)
+        return other
 
-        if isinstance(slots, Context):
-            parts |= self._borrow(slots, range(FIRST_SLOT, FIRST_SLOT + len(origin.calls)))
-        elif slots is not None and not isinstance(slots, Mapping):
-            raise FormatError('slots is not a mapping; give each slot\'s name and list, as in {"contact": ["Anna"]}')
-        elif slots:
-            for name, filling in slots.items():
-                role = slot_role(origin, name)
-                parts[role] = fill_slot(origin, role, list_entries(filling, f"slot {name}"), given)
+    def for_utterance(self, utterance: Utterance | None) -> Self:
+        """Return this with the utterance's own bias list, or else its recording's, if there is a list for each."""
+        if (lists := self._lists.bias and self._lists.bias.by_id) is None:
+            return self
+        if utterance is None:
+            raise FormatError(f"{lists.source} has a list for each id, and this input has no id; use decode_all")
+        for key in (utterance.id, recording_of(utterance)[0]):
+            if key in lists:
+                return self.but(bias=lists[key])
+        warn(f"{utterance.place}: {lists.source} has no list for it, so it was decoded with none")
+        return self.but(bias=[])
 
-        if isinstance(bias, Context):
-            parts |= self._borrow(bias, range(BIAS, BIAS + 1))
-        elif bias is not None:
-            phrases = list_entries(bias, "bias")
-            parts[BIAS] = bias_phrases(origin, options, phrases, given) if phrases else Part([])
-        return Context(origin, graph, parts, entries)
+    def with_options(self, options: Options) -> Self:
+        """Return the same lists for a search with other options, on which the bonuses of bias phrases depend."""
+        other = copy(self)
+        other.options = options
+        return other.but(bias=self.phrases or None)
 
-    def _borrow(self, other: "Context", roles: range) -> dict[int, Part]:
-        if other.origin is not self.origin:
-            raise FormatError("these lists were prepared for another graph; prepare them with this decoder")
-        return {role: part for role, part in other._parts.items() if role in roles}
+    @property
+    def graph(self) -> Graph:
+        return self._lists.words.graph if self._lists.words else self.origin
 
-    @cached_property
-    def request(self) -> Request:
-        bias = self._parts.get(BIAS, Part([]))
-        return Request([part.subgraph for part in self._parts.values() if part.subgraph], bias.phrases, bias.suppressed)
+    @property
+    def words(self) -> list[Entry]:
+        return self._lists.words.entries if self._lists.words else []
+
+    @property
+    def phrases(self) -> list[Entry]:
+        return self._lists.bias.entries if self._lists.bias else []
 
     @property
     def guessed(self) -> list[str]:
         """The words whose pronunciations were guessed."""
-        return list(dict.fromkeys(word for part in self._parts.values() for word in part.guessed))
+        return list(dict.fromkeys(word for each in self._prepared().values() for word in each.guessed))
 
-    @cached_property
-    def names(self) -> dict[int, Any]:
-        """Each role's texts, which outlive the trees."""
-        return {role: part.texts for role, part in self._parts.items()}
+    @property
+    def unfilled_slots(self) -> list[str]:
+        """Those that were given no list, not even an empty one."""
+        language, filled = self.origin.language, self._lists.slots or {}
+        return [slot for slot in language.slots if FIRST_SLOT + language.calls.index(slot) not in filled]
+
+    def _new_in(self, other: "Context") -> dict[str, Any]:
+        if other.origin is not self.origin:
+            raise FormatError("these lists were prepared for another graph; prepare them with this decoder")
+        given = other._lists._asdict().items()
+        return {name: each for name, each in given if each is not None and not self._same(other, name)}
+
+    def _same(self, other: "Context", *names: str) -> bool:
+        return all(getattr(self._lists, name) is getattr(other._lists, name) for name in names)
+
+    def _prepare_words(self, entries: list[Entry]) -> NewWords:
+        return NewWords(entries, *with_words(self.origin, entries, NEW))
+
+    def _prepare_slots(self, slots: Mapping[str, ListLike]) -> dict[int, PreparedList]:
+        """Fill the slots that are named, and leave the others as they were. Naming none empties them all."""
+        if not isinstance(slots, Mapping):
+            raise FormatError('slots is not a mapping; give each slot\'s name and list, as in {"contact": ["Anna"]}')
+        filled, given = dict(self._lists.slots or {}) if slots else {}, pronunciations(self.origin, self.words)
+        for name, filling in slots.items():
+            number = slot_list(self.origin, name)
+            filled[number] = fill_slot(self.origin, number, list_entries(filling, f"slot {name}"), given)
+        return filled
+
+    def _prepare_bias(self, entries: list[Entry]) -> PreparedList:
+        return bias_phrases(self.origin, self.options, entries, pronunciations(self.origin, self.words))
+
+    def _prepared(self) -> dict[int, PreparedList]:
+        bias, words, slots = self._lists
+        lists = self._saved | ({NEW: words.prepared} if words else {}) | (slots or {})
+        return lists | {BIAS: bias.prepared if bias else EMPTY}
+
+    def _assemble(self, before: Self | None) -> None:
+        """Set what a search takes of the lists, which have changed from those of `before`."""
+        lists = self._prepared()
+        subgraphs = [each.subgraph for each in lists.values() if each.subgraph]
+        self.request = Request(subgraphs, lists[BIAS].phrases, lists[BIAS].suppressed)
+        self.names = Names(self.origin.language.calls, {number: each.texts for number, each in lists.items()})

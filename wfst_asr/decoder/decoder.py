@@ -1,25 +1,42 @@
 """The decoder that users call."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
-from wfst_asr.context import Context
-from wfst_asr.decoder.reading import read
+from wfst_asr.context.context import BiasArgument, Context, SlotsArgument, WordsArgument
+from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.decoder.stream import Stream
-from wfst_asr.decoder.transcriber import Transcriber
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.graph import Graph
-from wfst_asr.graph.frame_shift import check_frame_shift
+from wfst_asr.graph.graph import check_frame_shift, open_graph
+from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.files import StrPath
+from wfst_asr.io.utterance import Utterance
 from wfst_asr.result import Result, Seconds
-from wfst_asr.search.search import Network, Search
 
-if TYPE_CHECKING:
-    from wfst_asr.acoustic.base import AcousticModel
+if TYPE_CHECKING:  # decoding scores starts sooner without these
+    from wfst_asr.acoustic.base import AcousticModel, Input
     from wfst_asr.acoustic.model import ModelLike
     from wfst_asr.acoustic.pipeline import Speaker
-    from wfst_asr.io.utterance import Utterance
+
+Batch: TypeAlias = "Iterable[Input]"  # a list, or an array with a row for each utterance
+
+_FRAME_SHIFT_TOLERANCE = 0.01  # a share: a user may well round the model's figure
+
+
+class Searcher(Protocol):
+    """All in which decoders differ: the search of a graph, frame by frame, or that of a model's own tokens."""
+
+    @property
+    def context(self) -> Context:
+        """That with no lists, which knows the graph and the options."""
+
+    def decode(self, source: "Input", context: Context, speaker: "Speaker | None") -> Result: ...
+
+    def stream(
+        self, context: Context, endpoint: Seconds | None, speaker: "Speaker | None", sample_rate: int | None
+    ) -> Stream: ...
 
 
 class Decoder:
@@ -31,116 +48,135 @@ class Decoder:
 
     def __init__(
         self,
-        graph: Graph | StrPath,
+        graph: Graph | StrPath | None = None,
         *,
         model: "ModelLike | None" = None,
+        language: str | None = None,
         frame_shift: Seconds | None = None,
-        bias: Any = None,
-        words: Any = None,
-        slots: Any = None,
-        **options: Any,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
+        **options: Unpack[OptionChanges],
     ) -> None:
-        self.graph = graph if isinstance(graph, Graph) else Graph.load(graph)
-        defaults = self.graph.defaults
-        for name in options.keys() - vars(defaults).keys():
-            raise TypeError(f"Decoder has no option {name!r}; it has {', '.join(vars(defaults))}")
-        if options.get("closed_vocabulary") and self.graph.spelling and not self.graph.grammar:
-            defaults = defaults.for_closed_vocabulary()
-        self.options = defaults.but(**options)
+        opened = None if graph is None else open_graph(graph)  # fails before a model's long load
         self.model: AcousticModel | None = None
         if model is not None:
-            from wfst_asr.decoder.models import matching_model
+            from wfst_asr.acoustic.model import load_model
 
-            self.model = matching_model(self.graph, model)
-        check_frame_shift(frame_shift)
-        self.frame_shift = frame_shift or self.graph.frame_shift or (self.model.frame_shift if self.model else None)
-        self._network = Network(self.graph, self.options)
-        self._transcriber = Transcriber(self._network, self.frame_shift)
-        self._idle: list[Search] = []  # kept for their warm buffers
-        self._custom = Context.of(self.graph).but(self.options, bias, words, slots)
+            self.model = load_model(model, language)
+        elif language is not None:
+            raise UnsupportedError("a language is for a model that knows several; name one with --model")
+        self.frame_shift = self._agreed_frame_shift(frame_shift, opened)
+        self._searcher = self._new_searcher(opened, options)
+        self.graph, self.options = self._searcher.context.origin, self._searcher.context.options
+        self._context = self._searcher.context.but(bias=bias, words=words, slots=slots)
+        self._warned_slots: set[str] = set()
 
-    def prepare(self, *, bias: Any = None, words: Any = None, slots: Any = None) -> Context:
-        """Make lists ready once, to pass to many requests in the place of the lists themselves."""
-        if bias is None and words is None and slots is None:
-            return self._custom
-        return self._custom.but(self.options, bias, words, slots)
+    def prepare(
+        self, *, bias: BiasArgument = None, words: WordsArgument = None, slots: SlotsArgument = None
+    ) -> Context:
+        """Make lists ready once. Passed as any of `bias`, `words` and `slots`, the result gives a request them all."""
+        return self._context.but(bias=bias, words=words, slots=slots)
 
     def decode(
-        self, source: Any, *, bias: Any = None, words: Any = None, slots: Any = None, speaker: "Speaker | None" = None
+        self,
+        source: "Input | Utterance",
+        *,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
+        speaker: "Speaker | None" = None,
     ) -> Result:
         """Decode one utterance: a [frames, columns] matrix or, with a model, also audio or its file."""
-        return self._decode(source, self.prepare(bias=bias, words=words, slots=slots), speaker)
+        utterance, source = (source, source.load()) if isinstance(source, Utterance) else (None, source)
+        return self._searcher.decode(source, self.request(utterance, bias=bias, words=words, slots=slots), speaker)
 
     def decode_batch(
         self,
-        sources: Sequence[Any],
+        sources: Batch,
         lengths: Iterable[int] | None = None,
         *,
-        bias: Any = None,
-        words: Any = None,
-        slots: Any = None,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
     ) -> list[Result]:
         """Decode several utterances. If they are padded, `lengths` gives the frames or samples of each."""
-        custom = self.prepare(bias=bias, words=words, slots=slots)
-        return [self._decode(source, custom, None) for source in unpadded(sources, lengths)]
+        context = self.request(bias=bias, words=words, slots=slots)
+        return [self._searcher.decode(source, context, None) for source in _unpadded(sources, lengths)]
 
     def decode_all(
-        self, utterances: Iterable["Utterance"], *, bias: Any = None, words: Any = None, slots: Any = None
+        self,
+        utterances: Iterable[Utterance],
+        *,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
     ) -> Iterator[tuple[str, Result]]:
         """Yield the id and result of each utterance of `read_inputs`, normalising features by speaker if it has one."""
         from wfst_asr.acoustic.speakers import with_speakers
 
         if isinstance(utterances, str | os.PathLike):
             raise FormatError(f"{utterances}: this is a path, not utterances; give read_inputs({str(utterances)!r})")
-        custom = self.prepare(bias=bias, words=words, slots=slots)
-        pairs = with_speakers(self.model, utterances) if self.model else ((each, None) for each in utterances)
-        return ((utterance.id, self._decode(utterance.load(), custom, speaker)) for utterance, speaker in pairs)
+        context = self.prepare(bias=bias, words=words, slots=slots)
+        pairs = with_speakers(self.model, utterances)
+        return ((each.id, self.decode(each, bias=context, speaker=speaker)) for each, speaker in pairs)
 
     def stream(
         self,
         *,
-        bias: Any = None,
-        words: Any = None,
-        slots: Any = None,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
         endpoint: Seconds | None = None,
         speaker: "Speaker | None" = None,
         sample_rate: int | None = None,
     ) -> Stream:
         """Begin input that arrives in chunks. With `endpoint`, that many seconds of silence end each utterance."""
-        custom = self.prepare(bias=bias, words=words, slots=slots)
-        scorer = self.model.stream(speaker, sample_rate) if self.model else None
-        return Stream(self._new_search(custom), self._transcriber, custom, scorer, endpoint)
+        return self._searcher.stream(self.request(bias=bias, words=words, slots=slots), endpoint, speaker, sample_rate)
 
-    def _decode(self, source: Any, custom: Context, speaker: "Speaker | None") -> Result:
-        if self.model is None and isinstance(source, str | os.PathLike):
-            raise FormatError(
-                f"{source}: this is a name, not scores; for audio give Decoder a model, "
-                "and for a file of scores call decode_all(read_inputs(...))"
-            )
-        usual = custom.graph is self.graph
-        try:
-            search = self._idle.pop() if usual else self._new_search(custom)
-        except IndexError:
-            search = self._new_search(custom)
-        search.begin(custom.request.struct)
-        if self.model is None:
-            search.advance(search.checked(source))
-        else:
-            for block in self.model.blocks(source, speaker):
-                search.advance(search.checked(block))
-        result = read(self._transcriber, custom.names, search.finish())
-        if usual:
-            self._idle.append(search)
-        return result
+    def request(
+        self,
+        utterance: Utterance | None = None,
+        *,
+        bias: BiasArgument = None,
+        words: WordsArgument = None,
+        slots: SlotsArgument = None,
+    ) -> Context:
+        """Return the lists with which an utterance is decoded."""
+        context = self._context.but(bias=bias, words=words, slots=slots).for_utterance(utterance)
+        self.check_slots(context)
+        return context
 
-    def _new_search(self, custom: Context) -> Search:
-        return Search(self._network if custom.graph is self.graph else Network(custom.graph, self.options))
+    def check_slots(self, context: Context | None = None) -> None:
+        """Warn, once for each, of the slots that have no list: their sentences can never match."""
+        if unfilled := [slot for slot in (context or self._context).unfilled_slots if slot not in self._warned_slots]:
+            self._warned_slots.update(unfilled)
+            fix = f"give the entries with --slot {unfilled[0][1:]}=FILE, or with slots="
+            warn(f"no sentence with {' or '.join(unfilled)} can match; {fix}")
+
+    def _new_searcher(self, graph: Graph | None, options: OptionChanges) -> Searcher:
+        if self.model and self.model.emits_tokens:
+            from wfst_asr.fusion.search import FusionSearch
+
+            return FusionSearch(graph, self.model, options)
+        if graph is None:
+            raise UnsupportedError("only Whisper and transducers can do without a graph; name one with --model")
+        return GraphSearch(graph, self.model, self.frame_shift, options)
+
+    def _agreed_frame_shift(self, given: Seconds | None, graph: Graph | None) -> Seconds | None:
+        """A model knows its own frames, whatever a graph was told of them."""
+        check_frame_shift(given)
+        own = self.model and self.model.frame_shift
+        if own and given and abs(given / own - 1) > _FRAME_SHIFT_TOLERANCE:
+            raise FormatError(f"the model's frames are {own:g} s apart, not {given:g}; leave the frame shift out")
+        return own or given or (graph.frame_shift if graph else None)
 
 
-def unpadded(sources: Sequence[Any], lengths: Iterable[int] | None) -> Sequence[Any]:
+def _unpadded(sources: Batch, lengths: Iterable[int] | None) -> list["Input"]:
+    rows: list[Any] = list(sources)
     if lengths is None:
-        return sources
+        return rows
     sizes = list(map(int, lengths))
-    if len(sizes) != len(sources) or not all(0 <= n <= len(s) for n, s in zip(sizes, sources, strict=True)):
-        raise FormatError(f"the lengths do not fit the {len(sources)} utterances; give each one's own frames")
-    return [source[:size] for source, size in zip(sources, sizes, strict=True)]
+    if len(sizes) != len(rows) or not all(0 <= size <= len(row) for size, row in zip(sizes, rows, strict=True)):
+        raise FormatError(f"the lengths do not fit the {len(rows)} utterances; give each one's own frames")
+    return [row[:size] for row, size in zip(rows, sizes, strict=True)]

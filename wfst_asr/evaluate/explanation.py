@@ -9,18 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.base import joined
+from wfst_asr.acoustic.base import Input, joined
 from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.context.context import BiasArgument, SlotsArgument, WordsArgument
 from wfst_asr.decoder import Decoder
+from wfst_asr.decoder.graph_search import score_blocks
 from wfst_asr.errors import FormatError
-from wfst_asr.evaluate.paths import ACOUSTICS, BEAM, LANGUAGE_MODEL, VOCABULARY, CostedWord, Path, Paths
-from wfst_asr.evaluate.tracing import Scores
+from wfst_asr.evaluate.forced_path import (
+    ACOUSTICS,
+    BEAM,
+    LANGUAGE_MODEL,
+    VOCABULARY,
+    CostedPath,
+    CostedWord,
+    PathFinder,
+)
 from wfst_asr.evaluate.wer import align
 from wfst_asr.graph import Graph
 from wfst_asr.io.files import StrPath
+from wfst_asr.io.utterance import Utterance
 from wfst_asr.lexicon.words import fold
 from wfst_asr.result import Result
-from wfst_asr.search.search import Network, Search
 
 MAX_FRAMES = 30_000
 
@@ -44,8 +53,8 @@ class Difference(NamedTuple):
 @dataclass(frozen=True)
 class Explanation:
     result: Result
-    expected: Path
-    heard: Path
+    expected: CostedPath
+    heard: CostedPath
     rows: list[Row]  # the two paths' words, side by side
     differences: list[Difference]  # none if the sentence was heard
     frame_shift: float | None
@@ -66,24 +75,25 @@ class Explanation:
 
 def explain(
     decoder: Decoder,
-    source: Any,
+    source: Input | Utterance,
     expected: str,
     *,
-    bias: Any = None,
-    words: Any = None,
-    slots: Any = None,
+    bias: BiasArgument = None,
+    words: WordsArgument = None,
+    slots: SlotsArgument = None,
     speaker: Speaker | None = None,
 ) -> Explanation:
     """Compare what `decoder.decode` makes of `source` with the `expected` sentence, which is written as it is said."""
     graph = decoder.graph
-    graph.require_sounds("explanations")
+    graph.require_lexicon("explanations")
+    utterance, source = (source, source.load()) if isinstance(source, Utterance) else (None, source)
     blocks = []
-    for block in Scores(Search(Network(graph, decoder.options)), source, decoder.model, speaker):
+    for block in score_blocks(graph, decoder.model, source, speaker):
         blocks.append(block)
         if sum(map(len, blocks)) > MAX_FRAMES:
             raise FormatError(f"there are over {MAX_FRAMES:,} frames; cut out the sentence that was not heard")
-    scores = joined(blocks).astype(np.float32)
-    paths = Paths(graph, decoder.options, decoder.prepare(bias=bias, words=words, slots=slots), scores)
+    scores = joined(blocks).astype(np.float32).reshape(-1, graph.topology.n_columns)
+    paths = PathFinder(decoder.request(utterance, bias=bias, words=words, slots=slots), scores)
     heard, wanted = paths.heard(decoder.options), paths.expected(expected)
     rows = _side_by_side(wanted.words, heard.words)
     result = paths.result()
@@ -107,7 +117,7 @@ def _text(words: Sequence[CostedWord | None]) -> str:
     return " ".join(word.text for word in words if word)
 
 
-def _differences(rows: list[Row], expected: Path, heard: Path, paths: Paths) -> list[Difference]:
+def _differences(rows: list[Row], expected: CostedPath, heard: CostedPath, paths: PathFinder) -> list[Difference]:
     if expected.refusal:
         return [Difference(_text(expected.words), _text(heard.words), *expected.refusal)]
     if fold(_text(expected.words)) == fold(_text(heard.words)) and heard.cost < math.inf:
@@ -117,7 +127,9 @@ def _differences(rows: list[Row], expected: Path, heard: Path, paths: Paths) -> 
     if not len(places):
         return [Difference(_text(expected.words), "", BEAM, _beam_reason(math.inf, expected, paths))]
     # A word in common costs differently for the sake of the nearest difference.
-    stretch_of = np.cumsum(np.diff(places, prepend=-2) > 1)[abs(np.arange(len(rows))[:, None] - places).argmin(axis=1)]
+    stretch_of_place = np.cumsum(np.diff(places, prepend=-2) > 1)  # differences in a row are one stretch
+    nearest_place = abs(np.arange(len(rows))[:, None] - places).argmin(axis=1)
+    stretch_of = stretch_of_place[nearest_place]
     differences = []
     for _, group in groupby(range(len(rows)), stretch_of.__getitem__):
         near = list(group)
@@ -131,7 +143,9 @@ def _differences(rows: list[Row], expected: Path, heard: Path, paths: Paths) -> 
     return differences
 
 
-def _judge(words: list[CostedWord], acoustic: float, graph: float, expected: Path, paths: Paths) -> tuple[str, str]:
+def _judge(
+    words: list[CostedWord], acoustic: float, graph: float, expected: CostedPath, paths: PathFinder
+) -> tuple[str, str]:
     total = acoustic + graph
     if missing := [word.text for word in words if word.unknown]:
         how = "spelled out" if paths.spells else "as a new word"
@@ -160,7 +174,7 @@ def _judge(words: list[CostedWord], acoustic: float, graph: float, expected: Pat
     return LANGUAGE_MODEL, f"it fits the sound {sound}, and the graph charges {graph:.1f} more; favour it with --bias"
 
 
-def _beam_reason(saving: float, expected: Path, paths: Paths) -> str:
+def _beam_reason(saving: float, expected: CostedPath, paths: PathFinder) -> str:
     lost = "it was pruned before its end" if saving == math.inf else f"it costs {saving:.1f} less, but was pruned"
     usual = paths.options
     enough = expected.cost if math.isinf(cost := paths.heard(usual).cost) else cost - saving

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError, require
-from wfst_asr.evaluate.paths import columns_of_units
 from wfst_asr.io.files import StrPath, replacing
 from wfst_asr.lexicon.words import fold
 
@@ -40,7 +39,7 @@ def draw(explanation: "Explanation", path: StrPath) -> None:
     width = min(max(9, 0.75 * len(explanation.rows) + 2), _MOST_INCHES)
     figure = Figure((width, 1.8 + 0.16 * len(names)), layout="constrained")
     top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=[2.2, len(names), 2.2])
-    most = 15 if explanation.graph.is_ctc else np.median(excess)
+    most = 15 if explanation.graph.topology.is_peaky else np.median(excess)
     extent = (0, frames * shift, len(names) - 0.5, -0.5)
     image = middle.imshow(
         excess.T, "gray", aspect="auto", interpolation="none", vmin=-most / 2, vmax=most, extent=extent
@@ -73,16 +72,10 @@ def _rows(explanation: "Explanation") -> tuple[list[str], NDArray[Any], NDArray[
     A phone has one row for all its places in a word, and the best score of any of its states.
     """
     graph, scores = explanation.graph, explanation.scores
-    units = graph.require_sounds("explanations").unit_names()
-    names, sound_of = np.unique([n if graph.is_ctc else re.sub("_[BIES]$", "", n) for n in units], return_inverse=True)
-    if graph.is_ctc:
-        best = np.full((len(names), len(scores)), -np.inf, np.float32)
-        np.maximum.at(best, sound_of, scores.T)
-    else:
-        reads = columns_of_units(graph)
-        best = np.array(
-            [scores[:, reads[sound_of == s].any(axis=0)].max(1, initial=-np.inf) for s in range(len(names))]
-        )
+    units = graph.require_lexicon("explanations").unit_names()
+    names, sound_of = np.unique([re.sub("(?<=.)_[BIES]$", "", name) for name in units], return_inverse=True)
+    best = np.full((len(names), len(scores)), -np.inf, np.float32)
+    np.maximum.at(best, sound_of, graph.topology.unit_scores(scores).T)
     used = np.unique(sound_of[np.r_[explanation.expected.units, explanation.heard.units]])
     rivals = np.argsort(-np.exp(best - best.max(axis=0)).max(axis=1), kind="stable")
     rivals = rivals[~np.isin(rivals, used) & (best.max(axis=1)[rivals] > -np.inf)]

@@ -3,28 +3,29 @@
 import logging
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr.acoustic.base import Input
 from wfst_asr.acoustic.model import ModelLike
 from wfst_asr.acoustic.speakers import with_speakers
+from wfst_asr.context.context import BiasArgument, Context, SlotsArgument, WordsArgument
+from wfst_asr.cores import usable_cores
 from wfst_asr.decoder import Decoder
+from wfst_asr.decoder.graph_search import GraphSearch, score_blocks
 from wfst_asr.errors import FormatError, warn
-from wfst_asr.evaluate.tracing import Scores
 from wfst_asr.evaluate.wer import Transcripts, score
 from wfst_asr.graph import Graph, Options
-from wfst_asr.graph.graph import OPEN
+from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.files import StrPath
-from wfst_asr.io.lists import UtteranceLists
 from wfst_asr.io.utterance import Utterance
-from wfst_asr.search.search import Network, Search
 
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Tuning:
     graph: Graph  # with the new defaults
-    changes: dict[str, tuple[Any, Any]]  # by option: its old and its new default
+    changes: dict[str, tuple[float, float]]  # by option: its old and its new default
     wer_before: float  # in percent, on the development set
     wer_after: float
     words: int  # of the references
@@ -45,28 +46,27 @@ class Tuning:
 
 def tune(
     graph: Graph | StrPath,
-    utterances: Iterable[Utterance] | Mapping[str, Any],
+    utterances: Iterable[Utterance] | Mapping[str, Input],
     references: Transcripts,
     *,
     model: ModelLike | None = None,
-    bias: Any = None,
-    words: Any = None,
-    slots: Any = None,
+    bias: BiasArgument = None,
+    words: WordsArgument = None,
+    slots: SlotsArgument = None,
     jobs: int | None = None,
-    **fixed: Any,
+    **fixed: Unpack[OptionChanges],
 ) -> Tuning:
     """Tune on `read_inputs(...)`, or on a mapping from id to what `Decoder.decode` takes.
 
     The `fixed` options are taken as they are given. References are compared without case and punctuation.
     """
-    by_id = bias if isinstance(bias, UtteranceLists) else {}
-    lists = {"bias": None if by_id else bias, "words": words, "slots": slots}
-    decoder = Decoder(graph, model=model, **lists, **fixed)
+    decoder = Decoder(graph, model=model, bias=bias, words=words, slots=slots, **fixed)
     graph, held = decoder.graph, {name for name, value in fixed.items() if value is not None}
     if isinstance(utterances, Mapping):
-        utterances = [Utterance(key, key, partial(utterances.__getitem__, key)) for key in utterances]
-    with _scored(decoder, utterances, references) as scores, ThreadPoolExecutor(jobs or os.cpu_count()) as threads:
-        trials = _Trials(graph, scores, references, lists, by_id, threads)
+        load: Callable[[str], Any] = utterances.__getitem__
+        utterances = [Utterance(key, key, partial(load, key)) for key in utterances]
+    with _scored(decoder, utterances, references) as scores, ThreadPoolExecutor(jobs or usable_cores()) as threads:
+        trials = _Trials(graph, scores, references, threads)
         options = decoder.options
         if "beam" not in held:
             options = _wide_enough(trials, options, held)
@@ -81,29 +81,30 @@ def tune(
     return Tuning(graph.with_defaults(**new), changes, *rates, trials.n_words)
 
 
+class _Scored(NamedTuple):
+    scores: NDArray[Any]
+    context: Context
+
+
 @contextmanager
-def _scored(
-    decoder: Decoder, utterances: Iterable[Utterance], references: Transcripts
-) -> Iterator[dict[str, NDArray[Any]]]:
+def _scored(decoder: Decoder, utterances: Iterable[Utterance], references: Transcripts) -> Iterator[dict[str, _Scored]]:
     """Score each utterance that has a reference, once, into a mapped file: an HMM's scores can outgrow the memory."""
-    model, checker = decoder.model, Search(Network(decoder.graph, decoder.options))
-    pairs = with_speakers(model, utterances) if model else ((utterance, None) for utterance in utterances)
-    places: dict[str, tuple[int, int, np.dtype[Any]]] = {}
+    places: dict[str, tuple[int, int, np.dtype[Any], Context]] = {}
     others = []
     with tempfile.TemporaryFile() as file:
-        for utterance, speaker in pairs:
+        for utterance, speaker in with_speakers(decoder.model, utterances):
             if utterance.id not in references:
                 others.append(utterance.id)
                 continue
             first, dtype = file.seek(-file.tell() % 4, os.SEEK_CUR), np.dtype(np.float32)
             try:
-                for block in Scores(checker, utterance.load(), model, speaker):
+                for block in score_blocks(decoder.graph, decoder.model, utterance.load(), speaker):
                     if len(block):
                         dtype = block.dtype
                         file.write(block.data)
             except FormatError as error:
                 raise FormatError(utterance.explain(error)) from None
-            places[utterance.id] = first, file.tell(), dtype
+            places[utterance.id] = first, file.tell(), dtype, decoder.request(utterance)
         if not file.tell():
             example = f", such as {others[0]!r}," if others else ""
             raise FormatError(
@@ -113,7 +114,10 @@ def _scored(
             warn(f"{len(others):,} utterances, such as {others[0]!r}, have no reference and are left out")
         file.flush()
         content, width = np.asarray(np.memmap(file, mode="r")), decoder.graph.topology.n_columns
-        yield {key: content[first:end].view(dtype).reshape(-1, width) for key, (first, end, dtype) in places.items()}
+        yield {
+            key: _Scored(content[first:end].view(dtype).reshape(-1, width), context)
+            for key, (first, end, dtype, context) in places.items()
+        }
 
 
 class _Trials:
@@ -122,23 +126,20 @@ class _Trials:
     def __init__(
         self,
         graph: Graph,
-        scores: dict[str, NDArray[Any]],
+        scores: dict[str, _Scored],
         references: Transcripts,
-        lists: dict[str, Any],
-        bias_by_id: Mapping[str, Any],
         threads: ThreadPoolExecutor,
     ) -> None:
         self.graph, self._scores, self._references = graph, scores, references
-        self._lists, self._bias_by_id, self._threads = lists, bias_by_id, threads
+        self._threads = threads
         self._known: dict[Options, NDArray[Any]] = {}
         self.n_words = score({key: references[key] for key in scores}, {}, ignore_punctuation=True).total.length
 
     def errors(self, options: Options) -> NDArray[Any]:
         if options not in self._known:
-            decoder = Decoder(self.graph, **self._lists, **asdict(options.but(lattice_beam=0)))
-            self._known[options] = np.array(
-                list(self._threads.map(lambda key: self._count(decoder, key), self._scores))
-            )
+            searcher = GraphSearch(replace(self.graph, defaults=options.replace(lattice_beam=0)), None, None, {})
+            counts = self._threads.map(partial(self._count, searcher), self._scores)
+            self._known[options] = np.array(list(counts))
             shown = " ".join(f"{name}={getattr(options, name):g}" for name in ("beam", *_steps(self.graph, options)))
             log.info("WER %.2f with %s", self.rate(options), shown)
         return self._known[options]
@@ -151,9 +152,10 @@ class _Trials:
         gains = self.errors(than) - self.errors(options)
         return bool(gains.sum() > np.sqrt((gains**2).sum()))
 
-    def _count(self, decoder: Decoder, key: str) -> int:
+    def _count(self, searcher: GraphSearch, key: str) -> int:
         try:
-            result = decoder.decode(self._scores[key], bias=self._bias_by_id.get(key))
+            scores, context = self._scores[key]
+            result = searcher.decode(scores, context.with_options(searcher.context.options), None)
         except FormatError as error:
             raise FormatError(f"{key}: {error}") from None
         texts = {result.text, result.spoken if result.matched else ""}  # a grammar's reference may be in either form
@@ -163,30 +165,32 @@ class _Trials:
 def _steps(graph: Graph, options: Options) -> dict[str, float]:
     """Return the weights that matter to this graph, each with its first step. That of `lm_weight` is a factor."""
     steps = {"lm_weight": 1.5, "word_bonus": max(1.0, options.lm_weight)}
-    if graph.spelling and OPEN in graph.calls and not options.closed_vocabulary:
+    if graph.language.is_open(options):
         steps["unknown_cost"] = 4.0
-    return steps | ({"blank_penalty": 1.0} if graph.is_ctc else {})
+    return steps | dict.fromkeys(graph.topology.weights, 1.0)
 
 
-def _rounded(value: float) -> float:
+def _rounded(value: float) -> Any:
     return float(f"{value:.3g}")
 
 
 def _moved(graph: Graph, options: Options, name: str, size: float, held: set[str]) -> Options:
     step = _steps(graph, options)[name]
     if name != "lm_weight":
-        return options.but(**{name: _rounded(getattr(options, name) + size * step)})
-    scaled = {name} if graph.is_ctc else {name, "beam", "lattice_beam"} - held  # an HMM's costs grow with the weight
-    return options.but(**{each: _rounded(getattr(options, each) * step**size) for each in scaled})
+        return options.replace(**{name: _rounded(getattr(options, name) + size * step)})
+    scaled = (
+        {name} if graph.topology.is_peaky else {name, "beam", "lattice_beam"} - held
+    )  # an HMM's costs grow with the weight
+    return options.replace(**{each: _rounded(getattr(options, each) * step**size) for each in scaled})
 
 
 def _wide_enough(trials: _Trials, options: Options, held: set[str]) -> Options:
     """Widen the beam once, so that it is fair to other weights, and then for as long as that helps."""
-    options = options.but(beam=_rounded(options.beam * _WIDENING))
+    options = options.replace(beam=_rounded(options.beam * _WIDENING))
     for _ in range(_MOST_WIDENINGS):
         room = None if "max_active" in held else round(min(options.max_active * _WIDENING, 1e9))
         if not trials.is_better(
-            wider := options.but(beam=_rounded(options.beam * _WIDENING), max_active=room), options
+            wider := options.replace(beam=_rounded(options.beam * _WIDENING), max_active=room), options
         ):
             break
         options = wider
@@ -215,7 +219,7 @@ def _narrowest(trials: _Trials, wide: Options, first: Options) -> Options:
         warn(f"{trials.n_words} words are too few to narrow the beam safely; give {_ENOUGH_WORDS} or more for that")
         least = wide.beam / _WIDENING
     for _ in range(_MOST_NARROWINGS):
-        tried = tried.but(beam=_rounded(max(tried.beam * _NARROWING, least)))
+        tried = tried.replace(beam=_rounded(max(tried.beam * _NARROWING, least)))
         is_enough = not trials.is_better(wide, tried) and trials.errors(tried).sum() <= most
         options, misses = (tried, 0) if is_enough else (options, misses + 1)
         if misses == 2:

@@ -1,22 +1,5 @@
-"""Language models fused into neural recognisers: rescoring, and shallow fusion for models that emit token by token."""
+"""Language models fused into recognisers: shallow fusion for models that emit token by token, and rescoring."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from wfst_asr.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from wfst_asr.fusion.decoder import FusionDecoder
-    from wfst_asr.fusion.logits import LogitsProcessor
-    from wfst_asr.fusion.scorer import Scorer
-    from wfst_asr.fusion.transducer import Transducer, beam_search
-
-__all__ = ["FusionDecoder", "LogitsProcessor", "Scorer", "Transducer", "beam_search"]
-
-_MODULES = {
-    "decoder": ["FusionDecoder"],
-    "logits": ["LogitsProcessor"],
-    "scorer": ["Scorer"],
-    "transducer": ["Transducer", "beam_search"],
-}
-
-__getattr__ = lazy_exports(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,8 +13,8 @@ from wfst_asr.fusion.scorer import Scorer, State
 END_MARGIN = 1.0
 
 
-class Listener(Protocol):
-    """A model that has heard one window."""
+class AttentionDecoder(Protocol):
+    """The decoder of one window of audio."""
 
     end_token: int
     max_tokens: int
@@ -35,12 +35,12 @@ class _Text(NamedTuple):
     letters: bytes = b""
 
 
-def attention_search(listener: Listener, scorer: Scorer, state: State, last: bool = True) -> list[Hypothesis]:
+def attention_search(decoder: AttentionDecoder, scorer: Scorer, state: State, last: bool = True) -> list[Hypothesis]:
     """Return texts, the best first. Of those that differ only in capitals and punctuation, one is kept."""
-    width, beam, end = int(min(scorer.options.max_active, 1000)), scorer.options.beam, listener.end_token
-    live, logits = [_Text(Hypothesis(0.0, state))], listener.first()
+    width, beam, end = int(min(scorer.options.max_active, 1000)), scorer.options.beam, decoder.end_token
+    live, logits = [_Text(Hypothesis(0.0, state))], decoder.first()
     done: list[_Text] = []
-    for _ in range(listener.max_tokens):
+    for _ in range(decoder.max_tokens):
         log_probs = log_softmax(logits)
         tops, costs = log_probs.max(1).tolist(), -log_probs
         for row, (hypothesis, rows, letters) in enumerate(live):
@@ -67,15 +67,15 @@ def attention_search(listener: Listener, scorer: Scorer, state: State, last: boo
                 steps, excess = (*steps, Step(token, log_prob, 0, 0)), excess + tops[row] - log_prob
                 chosen[key] = _Text(Hypothesis(float(costs[row, token]), after, steps, excess), (*rows, row), letters)
         live = list(chosen.values())
-        logits = listener.step([text.rows[-1] for text in live], [text.hypothesis.steps[-1].token for text in live])
+        logits = decoder.step([text.rows[-1] for text in live], [text.hypothesis.steps[-1].token for text in live])
 
     unfinished = [text._replace(rows=(*text.rows, row)) for row, text in enumerate(live)]
     distinct: dict[bytes, _Text] = {}
     for text in sorted(done or unfinished, key=lambda text: text.hypothesis.cost):
         distinct.setdefault(b" ".join(text.letters.split()), text)
-    return [_timed(listener, text) for text in list(distinct.values())[:width]]
+    return [_timed(decoder, text) for text in list(distinct.values())[:width]]
 
 
-def _timed(listener: Listener, text: _Text) -> Hypothesis:
-    pairs = zip(text.hypothesis.steps, listener.spans(text.rows), strict=True)
+def _timed(decoder: AttentionDecoder, text: _Text) -> Hypothesis:
+    pairs = zip(text.hypothesis.steps, decoder.spans(text.rows), strict=True)
     return text.hypothesis._replace(steps=tuple(step._replace(start=start, end=end) for step, (start, end) in pairs))

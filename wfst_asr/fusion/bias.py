@@ -5,24 +5,25 @@ for a first letter, as the search does, so a tree promises each word's bonus let
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.context.bias import USUAL_ENTRIES, split_phrases
-from wfst_asr.context.parts import MAX_ENTRIES
+from wfst_asr.context.lists import MAX_ENTRIES
 from wfst_asr.errors import FormatError
-from wfst_asr.fusion.graphs import open_graph
-from wfst_asr.fusion.letters import SPACE, TOPOLOGY, Bytes, no_letters, spelling_of
+from wfst_asr.fusion.graph_scorer import UNWEIGHTED, GraphScorer
+from wfst_asr.fusion.graphs import free_graph
+from wfst_asr.fusion.letters import SPACE, TOPOLOGY, ByteLexicon, no_letters, spelling_of
 from wfst_asr.fusion.vocabulary import Vocabulary
-from wfst_asr.fusion.walker import UNWEIGHTED, Walker
-from wfst_asr.graph.build import plant
-from wfst_asr.graph.cells import WORD, ArcList, make_arcs
-from wfst_asr.graph.sounds import Given
+from wfst_asr.graph.build import prefix_trees
+from wfst_asr.graph.packed import WORD, ArcList, make_arcs
+from wfst_asr.graph.pronunciation import UserPronunciations
 from wfst_asr.io.lists import CARRIER, Entry
 from wfst_asr.lexicon.words import fold
+from wfst_asr.lm.classes import PhraseTable
 from wfst_asr.search.request import Phrases, Request
 
 PER_LETTER, MAX_PAID_LETTERS = 0.8, 10  # a word's bonus, in nats, whatever the weight of the n-gram
@@ -32,28 +33,25 @@ MAX_WAYS = 16  # to write one phrase
 
 
 class Bias:
-    def __init__(self, vocabulary: Vocabulary, entries: Sequence[Entry], given: Given, weight: float) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, entries: Sequence[Entry], given: UserPronunciations, weight: float
+    ) -> None:
         if len(entries) > MAX_ENTRIES:
             raise FormatError(f"{entries[-1].source}: there are {len(entries):,} entries; give {MAX_ENTRIES:,} at most")
         ways = [(way, entry) for entry in entries for way in _writings(entry, given)]
-        self._written = {_paid(way): _paid(entry.text) for way, entry in ways if (entry.weight or 1) > 0}
-        self._longest = max((way.count(" ") + 1 for way in self._written), default=0)
-
+        wanted = {tuple(_paid(way).split(" ")): _paid(entry.text) for way, entry in ways if (entry.weight or 1) > 0}
+        self.entries, self._longest = PhraseTable(wanted), max(map(len, wanted), default=0)  # as their user wrote them
         phrases = split_phrases([entry._replace(text=way) for way, entry in ways])
         letters = np.minimum([len(word) for word in phrases.words], MAX_PAID_LETTERS)
-        crowding = 1 + math.log(max(1, len(entries) / USUAL_ENTRIES)) / 4  # wrong words win more often in a long list
-        weights, lengths = np.clip(weight * phrases.weights, -MAX_WEIGHT, MAX_WEIGHT), np.diff(phrases.offsets)
-        boosts = np.maximum(weights, 0) * (PER_LETTER * letters / crowding)[phrases.rows]
-        penalties = np.minimum(weights, 0) * SUPPRESSION / np.repeat(lengths, lengths)
-        automaton = Phrases(phrases.rows.astype(np.int32), phrases.offsets, (boosts + penalties).astype(np.float32))
-
+        crowding = 1 + math.log(max(1, len(entries) / USUAL_ENTRIES)) / 4  # wrong words win more often in long lists
+        limited = phrases._replace(weights=np.clip(weight * phrases.weights, -MAX_WEIGHT, MAX_WEIGHT))
+        boosts, shares = limited.shares(1, PER_LETTER * letters / crowding, SUPPRESSION)
+        automaton = Phrases(phrases.rows.astype(np.int32), phrases.offsets, shares)
         totals = np.add.reduceat(boosts, phrases.offsets[:-1]).tolist()
         self._bonuses = {_paid(way).encode(): total for (way, _), total in zip(ways, totals, strict=True)}
 
-        promised = np.zeros(len(phrases.words))
-        np.maximum.at(promised, phrases.rows, boosts)
-        graph = open_graph(_tree(phrases.words, promised))
-        self.walker = Walker(vocabulary, graph, Request([], automaton, None), UNWEIGHTED)
+        graph = free_graph(_tree(phrases.words, phrases.most(boosts)))
+        self.graph_scorer = GraphScorer(vocabulary, graph, Request([], automaton, None), UNWEIGHTED)
 
     def repeated(self, letters: bytes) -> float:
         """Return the bonus of the phrases that end these letters and that they also have earlier."""
@@ -62,21 +60,12 @@ class Bias:
         tails = (b" ".join(parts[-count:]) for count in range(1, min(self._longest, len(parts)) + 1))
         return sum(self._bonuses[tail] for tail in tails if tail in self._bonuses and b" %b " % tail in before)
 
-    def find(self, parts: list[str]) -> Iterator[tuple[int, int, str]]:
-        """Yield the first part of each phrase in a text, the part after its last, and its entry. The longest wins."""
-        first = 0
-        while first < len(parts):
-            lasts = range(min(first + self._longest, len(parts)), first, -1)
-            if last := next((last for last in lasts if " ".join(parts[first:last]) in self._written), 0):
-                yield first, last, self._written[" ".join(parts[first:last])]
-            first = max(last, first + 1)
-
 
 def _paid(text: str) -> str:
     return text.rpartition(f"{CARRIER} ")[2]
 
 
-def _writings(entry: Entry, given: Given) -> list[str]:
+def _writings(entry: Entry, given: UserPronunciations) -> list[str]:
     """Return the ways in which a model may write an entry, as letters. A carrier's mark is kept."""
 
     def ways(word: str) -> list[str]:
@@ -90,11 +79,13 @@ def _writings(entry: Entry, given: Given) -> list[str]:
     return found
 
 
-def _tree(words: list[str], bonuses: NDArray[np.float64]) -> ArcList:
+def _tree(words: list[str], bonuses: NDArray[np.floating]) -> ArcList:
     """Return a tree in which a prefix has earned the best rate of its words for each letter, until its word ends."""
-    _, labels, offsets, *_ = Bytes().variants(words, {})
+    _, labels, offsets, *_ = ByteLexicon().variants(words, {})
     ends = make_arcs(len(words), WORD, 0, 0, np.arange(len(words)))
-    tree = plant(1, np.zeros(len(words), np.int32), labels, offsets, -bonuses / np.diff(offsets), ends, SPACE, TOPOLOGY)
+    tree = prefix_trees(
+        1, np.zeros(len(words), np.int32), labels, offsets, -bonuses / np.diff(offsets), ends, SPACE, TOPOLOGY
+    )
     inner = tree.arcs["label"] > SPACE
     states = tree.arcs["target"][inner]
     parents, sums = np.zeros(tree.n_states, np.intp), np.zeros((2, tree.n_states))  # of rates, and of letters

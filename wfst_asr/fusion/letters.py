@@ -8,7 +8,7 @@ import numpy as np
 
 from wfst_asr import ragged
 from wfst_asr.errors import FormatError
-from wfst_asr.graph.sounds import Given, Sounds, Variant, Variants
+from wfst_asr.graph.pronunciation import PronunciationModel, UserPronunciations, Variant, Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.io.lists import Entry
 from wfst_asr.lexicon.spelling import SPOKEN_MARKS
@@ -55,13 +55,13 @@ def no_letters(entry: Entry) -> FormatError:
     return FormatError(f"{entry.place}: {entry.text!r} has no letters; write it as it sounds, in a --words file")
 
 
-class Bytes(Sounds):
+class ByteLexicon(PronunciationModel):
     gap = SPACE
 
     def unit_names(self) -> list[str]:
         return list(map(chr, range(256)))
 
-    def variants(self, phrases: Sequence[str], given: Given, guess: bool = True) -> Variants:
+    def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
         rows = list(map(spelling_of, phrases))
         if given or not all(rows):
             return super().variants(phrases, given, guess)

@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from wfst_asr import ragged
 from wfst_asr._native import ffi
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.letters import SPACE, letters_of
+from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import Tokens, read_tokens
 from wfst_asr.lexicon.token_file import MAX_TOKENS
 from wfst_asr.native import pointer
@@ -20,13 +21,20 @@ MAX_TOKEN_LETTERS = 1024
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # SentencePiece's fallback
 
 
+class Tokenizer(Protocol):
+    def get_vocab(self) -> Mapping[str, int]: ...
+
+
+TokenizerLike = Tokenizer | Tokens | StrPath | Mapping[str, int] | Sequence[str]
+
+
 class Vocabulary:
     """Made from a Hugging Face tokenizer, a token file, a list of tokens or a mapping from token to id.
 
     A special token writes nothing and parts words. The id `pause`, one past the last, is such a token.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: TokenizerLike) -> None:
         tokens = _read(source)
         self.pause = len(tokens) - 1
         self.texts = [_bytes_of(tokens, token) for token in range(len(tokens))]

@@ -5,7 +5,8 @@ import random
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from functools import cache
+from itertools import accumulate, islice, product
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ import pynini
 from wfst_asr.errors import FormatError
 from wfst_asr.fst.arrays import Arcs, has
 from wfst_asr.grammar.model import Grammar
+from wfst_asr.grammar.parser import Reading, frontiers, unrolled
 from wfst_asr.io.text import compose, fields
 from wfst_asr.symbols import WILDCARD, is_slot
 
 _LISTED = 12
+_INEXACT = 1e6  # the penalty of a word in another case: more than any sentence costs
 _PROBE = 100  # words, over which the growth in the number of sentences is measured
 _LONGEST = 2000  # words, beyond which sentences are too rare to matter
 
@@ -46,44 +49,41 @@ class Matcher:
 
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
-        self._open = [label for label, word in enumerate(grammar.words, 1) if is_open(word)]
-        self._labels: dict[str, list[int]] = defaultdict(list)
-        for label, word in enumerate(grammar.words, 1):
-            self._labels[word.casefold()].append(label)
+        self._open = list(filter(is_open, grammar.words))
+        self._forms: dict[str, list[str]] = defaultdict(list)
+        for word in grammar.words:
+            self._forms[word.casefold()].append(word)
         self._table = Arcs.of(grammar.acceptor)
         self._offsets = self._table.offsets()
 
     def match(self, sentence: str) -> list[tuple[str, str]]:
         """Return the pairs that `interpret` takes, for the cheapest of the readings with the most exact words."""
-        typed, words = fields(compose(sentence)), self._grammar.words
-        # For each number of words read: state -> (inexact words, cost, pairs).
-        reached: list[dict[int, tuple[int, float, tuple[Any, ...]]]] = [{} for _ in range(len(typed) + 1)]
-        reached[0][self._table.start] = (0, 0.0, ())
-        for begin, token in enumerate(typed):
-            labels = [*self._labels.get(token.casefold(), ()), *self._open]
-            for state, (inexact, cost, pairs) in reached[begin].items():
-                arcs = self._arcs(state)
-                for label, _, weight, target in arcs[np.isin(arcs["ilabel"], labels)].tolist():
-                    word = words[label - 1]
-                    for end in range(begin + 1, len(typed) + 1 if is_open(word) else begin + 2):
-                        heard = " ".join(typed[begin:end]) if is_open(word) else word
-                        misses = 2 * (end - begin) + (word == WILDCARD) if is_open(word) else word != token
-                        reading = (inexact + misses, cost + weight, (*pairs, (word, heard)))
-                        reached[end][target] = min(reading, reached[end].get(target, reading))
+        typed, exits = fields(compose(sentence)), cache(self._exits)
+        reached = frontiers(self._table.start, exits, [self._readings(typed, begin) for begin in range(len(typed))])
         finals = self._table.finals
-        whole = [
-            (a, b + finals[state], pairs) for state, (a, b, pairs) in reached[-1].items() if finals[state] < np.inf
-        ]
-        if whole:
-            return list(min(whole)[2])
+        if ends := [state for state in reached[-1] if finals[state] < np.inf]:
+            best = min(ends, key=lambda state: reached[-1][state][0] + float(finals[state]))
+            return [
+                (each.word, " ".join(typed[each.begin : each.end]) if is_open(each.word) else each.word)
+                for each in unrolled(reached[-1][best][1])
+            ]
         read = max(count for count, states in enumerate(reached) if states)
-        expected = sorted({words[label - 1] for state in reached[read] for label in self._arcs(state)["ilabel"]})
+        expected = sorted({word for state in reached[read] for word in exits(state)})
         listing = ", ".join(expected[:_LISTED]) + ", ..." * (len(expected) > _LISTED) or "the end"
         where = f"after {' '.join(typed[:read])!r}" if read else "at the start"
         raise NoMatch(f"found {repr(typed[read]) if read < len(typed) else 'nothing'} {where}; expected {listing}")
 
-    def _arcs(self, state: int) -> Any:
-        return self._table.arcs[self._offsets[state] : self._offsets[state + 1]]
+    def _readings(self, typed: list[str], begin: int) -> Iterator[Reading]:
+        for word in self._forms.get(typed[begin].casefold(), ()):
+            yield word, begin + 1, _INEXACT * (word != typed[begin])
+        for word, end in product(self._open, range(begin + 1, len(typed) + 1)):
+            yield word, end, _INEXACT * (2 * (end - begin) + (word == WILDCARD))
+
+    def _exits(self, state: int) -> dict[Any, list[tuple[float, int]]]:
+        exits = defaultdict(list)
+        for label, _, weight, target in self._table.arcs[self._offsets[state] : self._offsets[state + 1]].tolist():
+            exits[self._grammar.words[label - 1]].append((weight, target))
+        return exits
 
 
 def sample(grammar: Grammar, seed: int | None = None) -> Iterator[list[str]]:

@@ -3,27 +3,19 @@
 In a graph of words, an arc's label is a word's number, or EPSILON, CALL or FINAL.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wfst_asr import ragged
 from wfst_asr._native import ffi, lib
-from wfst_asr.graph.cells import ARC, CALL, WORD, ArcList, Cells, make_arcs, pack
-from wfst_asr.graph.sounds import Variants
+from wfst_asr.graph.packed import ARC, CALL, WORD, ArcList, Cells, PackedFst, make_arcs, pack
+from wfst_asr.graph.pronunciation import Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
 
 
-class Packed(NamedTuple):
-    cells: Cells
-    start: int
-    returns: Ints  # by site and context: the state that a subgraph returns to, or -1
-
-
-def plant(
+def prefix_trees(
     n_roots: int, roots: Ints, labels: Ints, offsets: Ints, costs: ArrayLike, ends: Cells, gap: int, topology: Topology
 ) -> ArcList:
     """Return prefix trees in which row i of `labels` leads from the state `roots[i]` to the arc `ends[i]`."""
@@ -38,13 +30,13 @@ def plant(
     return ArcList(n_states[0], 0, sources[:size], arcs[:size])
 
 
-def pause_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:
+def silence_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:
     """Return the sources and the arcs that let each state of a graph of words wait."""
     states = np.arange(n_states if topology.silence >= 0 else 0, dtype=np.int32)
     return states, make_arcs(len(states), topology.silence, topology.silence_cost, states)
 
 
-def grow_words(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:
+def compose_as_trees(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:
     """Return L∘G as a tree for each state of G. Unlike the compiler's, the trees share no tails."""
     spoken = words.only(words.arcs["label"] >= 0)
     n_variants = np.bincount(variants.owners, minlength=spoken.arcs["label"].max(initial=0) + 1)
@@ -52,16 +44,16 @@ def grow_words(words: ArcList, variants: Variants, gap: int, topology: Topology)
     _, _, roots, arcs = spoken.only(np.repeat(np.arange(len(spoken.arcs)), np.diff(by_arc)))
     costs = arcs["cost"] + variants.costs[rows] + topology.word_cost
     ends = make_arcs(len(arcs), WORD, 0, arcs["target"], arcs["label"])
-    trees = plant(
+    trees = prefix_trees(
         words.n_states, roots, *ragged.take(variants.labels, variants.offsets, rows), costs, ends, gap, topology
     )
     _, _, sources, others = words.only(words.arcs["label"] < 0)
-    return trees.plus(sources, others).plus(*pause_loops(words.n_states, topology))._replace(start=words.start)
+    return trees.plus(sources, others).plus(*silence_loops(words.n_states, topology))._replace(start=words.start)
 
 
-def assemble(graph: ArcList, topology: Topology) -> Packed:
+def assemble(graph: ArcList, topology: Topology) -> PackedFst:
     """Apply H to L∘G, and pack it. The states that CALL arcs return to become the sites; their targets are changed."""
     calls = graph.arcs["label"] == CALL
     sites, graph.arcs["target"][calls] = np.unique(graph.arcs["target"][calls], return_inverse=True)
     cells, places = topology.apply(*pack(graph, np.r_[graph.start, sites]), n_starts=1)
-    return Packed(cells, int(places[0, 0]), places[1:])
+    return PackedFst(cells, int(places[0, 0]), places[1:])

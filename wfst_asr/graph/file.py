@@ -17,14 +17,14 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
+from wfst_asr.fst.file import MAGIC as OPENFST_MAGIC
 from wfst_asr.io.files import StrPath, replacing
 
-VERSION = 2
+VERSION = 3
 
-Groups = Mapping[str, Mapping[str, NDArray[Any]]]
+Groups = dict[str, Mapping[str, NDArray[Any]]]
 
 _MAGIC = b"wfst-asr graph\n\0"
-_OPENFST = struct.pack("<i", 2125659606)
 _PREAMBLE = struct.Struct("<16sIIQ")
 _CACHE_LINE = 64
 
@@ -51,7 +51,7 @@ def read(path: StrPath) -> tuple[int, dict[str, Any], Groups]:
     """Return the file's version, its settings and its arrays."""
     with open(path, "rb") as stream:
         preamble = stream.read(_PREAMBLE.size)
-        if preamble.startswith(_OPENFST):
+        if preamble.startswith(OPENFST_MAGIC):
             raise FormatError(f"{path}: this is an OpenFst file; turn it into a graph with `wfst-asr import`")
         if len(preamble) < _PREAMBLE.size or not preamble.startswith(_MAGIC):
             raise FormatError(f"{path}: this is not a graph; give the file that `wfst-asr compile` wrote")
@@ -66,16 +66,8 @@ def read(path: StrPath) -> tuple[int, dict[str, Any], Groups]:
     if (_PREAMBLE.size + header_size) % _CACHE_LINE:
         raise damaged(path, "its arrays are out of place")
     try:
-        text = bytes(content[:header_size])
-        for old, new in (
-            (b'["mark", "<', b'["olabel", "<'),
-            (b'"is_pause":', b'"is_silence":'),
-            (b', "pause": ', b', "silence": '),
-            (b'"pause_cost":', b'"silence_cost":'),
-        ):
-            text = text.replace(old, new)
-        header, data = json.loads(text), content[header_size:]
-        groups = {
+        header, data = json.loads(bytes(content[:header_size])), content[header_size:]
+        groups: Groups = {
             group: {name: _array(data, *layout) for name, layout in arrays.items()}
             for group, arrays in header["arrays"].items()
         }

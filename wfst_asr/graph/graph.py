@@ -1,165 +1,115 @@
 """The compiled graph: all that compiling hands to searching."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wfst_asr import stored
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import file
-from wfst_asr.graph.build import Packed
-from wfst_asr.graph.cells import ARC, CALL, EPSILON, ArcList, find_states
-from wfst_asr.graph.options import Options
-from wfst_asr.graph.sounds import Sounds, Spelled, sounds_from_parts, sounds_parts
-from wfst_asr.graph.successors import with_all_successors
-from wfst_asr.graph.topology import Ctc, Hmm, Topology
+from wfst_asr.graph.defaults import DEFAULTS, ModelDefaults
+from wfst_asr.graph.language import LANGUAGES, Language
+from wfst_asr.graph.migration import migrate
+from wfst_asr.graph.options import OptionChanges, Options
+from wfst_asr.graph.packed import ARC, PackedFst, find_states
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PronunciationModel, lexicon_from_parts
+from wfst_asr.graph.topology import TOPOLOGIES, Topology
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import Entry, as_entries
 from wfst_asr.lexicon import WordTable
-from wfst_asr.lm.automaton import Automaton
-from wfst_asr.symbols import UNKNOWN
 
 MAX_WORDS = 1 << 24
-OPEN = ""  # the subgraph of an n-gram graph in which new words are found
-
-_TOPOLOGIES: dict[str, type[Topology]] = {"ctc": Ctc, "hmm": Hmm, "imported": Topology}
+MAX_FRAME_SHIFT = 1.0  # more is a number of milliseconds, or of frames a second
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """H∘L∘G, with its symbols and the sources that new words need. It is read-only, so threads may share it."""
+    """H∘L∘G, packed, beside what each of the three says of itself. It is read-only, so threads may share it."""
 
-    packed: Packed
+    packed: PackedFst
     topology: Topology
-    words: WordTable
+    lexicon: PronunciationModel | None  # None if it was imported
+    language: Language
+    kind: str  # of the model that it is for: a key of `DEFAULTS`
     defaults: Options
     frame_shift: float | None = None
     model_id: int | None = None  # the fingerprint of the HMM model that it is for
-    sounds: Sounds | None = None  # None if it was imported
-    calls: tuple[str, ...] = ()  # the names of its subgraphs by number: OPEN, slots and the wildcard
-    outputs: dict[str, str] = field(default_factory=dict)  # the words that the lexicon prints otherwise
-    given: tuple[Entry, ...] = ()  # what users said of words when it was compiled
-    added: tuple[Entry, ...] = ()  # and since
-
-    word_costs: NDArray[np.float32] | None = None  # an n-gram's cost of each word, out of context
-    lm: Automaton | None = None  # the n-gram, unless all of it is in the cells
-    composed_order: int = 1  # of the n-gram that is in the cells: with `lm`, as look-ahead
-    spelling: Automaton | None = None
-
-    grammar: ArcList | None = None  # G
-    meaning: dict[str, NDArray[Any]] = field(default_factory=dict)  # the grammar's Interpreter
-    spotting: bool = False
-
+    pronunciations: tuple[Entry, ...] = ()  # what users said of words when it was compiled
+    added: tuple[Entry, ...] = ()  # and the words that they have added since
     path: str = "the graph"
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self.words):,} words in {len(self.packed.cells):,} states and arcs>"
 
     @property
-    def is_ctc(self) -> bool:
-        return isinstance(self.topology, Ctc)
+    def words(self) -> WordTable:
+        return self.language.words
 
-    @cached_property
-    def unknown_word(self) -> int:
-        return self.words.find(UNKNOWN)
+    @property
+    def model_defaults(self) -> ModelDefaults:
+        return DEFAULTS[self.kind]
 
-    @cached_property
-    def unknown_cost(self) -> float:
-        """What the side n-gram charges for <unk> out of context."""
-        return float(self.lm.advance(0, self.unknown_word)[0]) if self.lm else 0.0
-
-    def require_sounds(self, feature: str) -> Sounds:
-        if self.sounds is None:
+    def require_lexicon(self, feature: str) -> PronunciationModel:
+        if self.lexicon is None:
             raise UnsupportedError(
                 f"{self.path}: an imported graph has no lexicon or word boundaries, which {feature} need; "
                 "build it with `wfst-asr compile`"
             )
-        return self.sounds
+        return self.lexicon
 
-    def with_defaults(self, **options: Any) -> "Graph":
-        return replace(self, defaults=self.defaults.but(**options))
+    def with_defaults(self, **options: Unpack[OptionChanges]) -> "Graph":
+        return replace(self, defaults=self.defaults.replace(**options))
 
     def save(self, path: StrPath) -> None:
         topology, topology_arrays = self.topology.parts()
-        sounds, groups = sounds_parts(self.sounds) if self.sounds else (None, {})
+        language, language_groups = self.language.parts()
+        lexicon, lexicon_groups = self.lexicon.parts() if self.lexicon else (None, file.Groups())
         settings = {
-            "kind": next(name for name, kind in _TOPOLOGIES.items() if type(self.topology) is kind),
-            "topology": topology,
-            "sounds": sounds,
+            "topology": self.topology.name,
+            "topology_settings": topology,
+            "language": self.language.name,
+            "language_settings": language,
+            "lexicon": lexicon,
             "start": self.packed.start,
             "defaults": asdict(self.defaults),
-            "grammar": self.grammar and self.grammar[:2],
-            "given": [entry[:4] for entry in self.given],
+            "pronunciations": [entry[:4] for entry in self.pronunciations],
             "added": [entry[:4] for entry in self.added],
-            "composed_order": self.composed_order,
-            **{name: getattr(self, name) for name in ("frame_shift", "model_id", "calls", "outputs", "spotting")},
+            **{name: getattr(self, name) for name in ("kind", "frame_shift", "model_id")},
         }
-        groups |= {
-            "graph": {"cells": self.packed.cells, "returns": self.packed.returns},
-            "topology": topology_arrays,
-            "words": self.words.to_arrays(),
-            "word_costs": {} if self.word_costs is None else {"costs": self.word_costs},
-            "lm": self.lm.to_arrays() if self.lm else {},
-            "spelling": self.spelling.to_arrays() if self.spelling else {},
-            "grammar": {"sources": self.grammar.sources, "arcs": self.grammar.arcs} if self.grammar else {},
-            "meaning": self.meaning,
-        }
-        file.write(path, settings, groups)
+        packed = {"cells": self.packed.cells, "returns": self.packed.returns}
+        file.write(path, settings, {"graph": packed, "topology": topology_arrays, **language_groups, **lexicon_groups})
 
     @classmethod
     def load(cls, path: StrPath) -> "Graph":
-        """Map a graph file, and refuse it unless it is whole and safe to search."""
+        """Open a graph file, and refuse it unless it is whole and safe to search."""
         version, settings, groups = file.read(path)
+        groups = defaultdict(dict, groups)
         try:
-            graph = cls._from_parts(settings, defaultdict(dict, groups), str(path))
+            migrate(version, settings, groups)
+            graph = cls._from_parts(settings, groups, str(path))
             graph._check()
         except FormatError as error:
-            raise file.damaged(path, str(error).removeprefix(f"{path}: ").partition(";")[0]) from error
+            raise file.damaged(path, error.cause.removeprefix(f"{path}: ")) from error
         except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise file.damaged(path, "a part is missing or wrong") from error
-        return graph._from_format_1() if version == 1 else graph
-
-    def _from_format_1(self) -> "Graph":
-        """It has no successors, and its options prune word ends before any look-ahead is added to their costs."""
-        if not isinstance(self.topology, Hmm):
-            return self.with_defaults(look_ahead=0)
-        graph = replace(self, topology=with_all_successors(self.topology))
-        is_tight = self.defaults.look_ahead and self.defaults.word_share < 0.85
-        return graph.with_defaults(look_ahead=16, word_share=0.85) if is_tight else graph
+        return graph
 
     @classmethod
     def _from_parts(cls, settings: dict[str, Any], groups: file.Groups, path: str) -> "Graph":
-        words, grammar = WordTable.from_arrays(groups["words"]), None
-        if settings["grammar"]:
-            n_states, start = settings["grammar"]
-            arcs = stored.vector(groups["grammar"], "arcs", ARC)
-            sources = stored.indices(groups["grammar"], "sources", np.int32, n_states, len(arcs))
-            grammar = ArcList(n_states, start, sources, arcs)
-        costs, frame_shift = groups["word_costs"], settings["frame_shift"]
         return cls(
-            Packed(stored.vector(groups["graph"], "cells", ARC), settings["start"], groups["graph"]["returns"]),
-            _TOPOLOGIES[settings["kind"]].from_parts(settings["topology"], groups["topology"]),
-            words,
+            PackedFst(stored.vector(groups["graph"], "cells", ARC), settings["start"], groups["graph"]["returns"]),
+            TOPOLOGIES[settings["topology"]].from_parts(settings["topology_settings"], groups["topology"]),
+            None if settings["lexicon"] is None else lexicon_from_parts(settings["lexicon"], groups),
+            LANGUAGES[settings["language"]].from_parts(settings["language_settings"], groups, path),
+            settings["kind"],
             Options(**settings["defaults"]),
-            frame_shift=None if frame_shift is None else float(frame_shift),
-            model_id=settings["model_id"],
-            sounds=None if settings["sounds"] is None else sounds_from_parts(settings["sounds"], groups),
-            calls=tuple(map(str, settings["calls"])),
-            outputs=dict(settings["outputs"]),
-            given=_entries(settings["given"], path),
-            added=_entries(settings["added"], path),
-            word_costs=stored.vector(costs, "costs", np.float32, len(words)) if costs else None,
-            lm=Automaton.from_arrays(groups["lm"], path) if groups["lm"] else None,
-            composed_order=int(settings.get("composed_order", 1)),  # format 1 has none
-            spelling=Automaton.from_arrays(groups["spelling"], path) if groups["spelling"] else None,
-            grammar=grammar,
-            meaning=dict(groups["meaning"]),
-            spotting=bool(settings["spotting"]),
-            path=path,
+            None if settings["frame_shift"] is None else float(settings["frame_shift"]),
+            settings["model_id"],
+            _entries(settings["pronunciations"], path),
+            _entries(settings["added"], path),
+            path,
         )
 
     def _check(self) -> None:
@@ -167,36 +117,29 @@ class Graph:
         stored.check(returns.dtype == np.int32 and returns.shape[1:] == (topology.n_contexts,), "returns")
         is_state = find_states(
             cells,
-            labels=topology.n_labels if self.is_ctc else topology.n_columns,
+            labels=topology.n_arc_labels,
             columns=topology.n_columns,
             words=min(len(self.words), MAX_WORDS),
             units=len(topology.is_silence),
             sites=len(returns),
             contexts=topology.n_contexts,
         )
-        stored.check(
-            is_state is not None and start >= 0 and is_state[np.r_[start, returns[returns >= 0]]].all(), "cells"
-        )
-        if self.sounds:
-            n_labels = len(
-                self.sounds.tokens.alphabet if isinstance(self.sounds, Spelled) else self.sounds.unit_names()
-            )
-            stored.check(n_labels == topology.n_labels, "topology")
-            stored.check(getattr(self.sounds, "separator", -1) in range(-1, n_labels), "sounds")
-        stored.check(type(start) is int and (self.frame_shift is None or 0 < self.frame_shift < np.inf), "settings")
-        stored.check(all(isinstance(text, str) for text in self.outputs.values()), "outputs")
-        stored.check(self.grammar or not self.spotting, "grammar")
-        if self.sounds and not self.grammar:
-            costs = self.word_costs
-            stored.check(OPEN in self.calls and costs is not None and -np.inf < costs.min() < np.inf, "word_costs")
-        stored.check(not self.spelling or (self.is_ctc and isinstance(self.sounds, Spelled)), "spelling")
-        if self.grammar:
-            n_states, start, sources, arcs = self.grammar
-            stored.check(not self.spotting or EPSILON not in arcs["label"][sources == start], "grammar")
-            stored.check(type(n_states) is type(start) is int and (arcs["cost"] > -np.inf).all(), "grammar")
-            stored.check((arcs["olabel"][arcs["label"] == CALL].astype(np.uint32) < len(self.calls)).all(), "grammar")
-            stored.check(0 <= start < n_states <= len(arcs) + 1 and (arcs["label"] < len(self.words)).all(), "grammar")
-            stored.check(((arcs["target"].astype(np.uint32) < n_states) & (arcs["label"] >= CALL)).all(), "grammar")
+        stored.check(type(start) is int and start >= 0 and self.kind in DEFAULTS, "settings")
+        stored.check(is_state is not None and is_state[np.r_[start, returns[returns >= 0]]].all(), "cells")
+        stored.check(self.frame_shift is None or 0 < self.frame_shift < np.inf, "frame_shift")
+        stored.check(not self.lexicon or self.lexicon.n_labels == topology.n_labels, "topology")
+        stored.check((self.lexicon is None) == (self.language.name == Language.name), "lexicon")
+        spells = topology.is_peaky and isinstance(self.lexicon, GraphemeLexicon)
+        stored.check(spells or not self.language.spelling, "spelling")
+
+
+def open_graph(graph: Graph | StrPath) -> Graph:
+    return graph if isinstance(graph, Graph) else Graph.load(graph)
+
+
+def check_frame_shift(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds <= MAX_FRAME_SHIFT:
+        raise FormatError(f"the frame shift cannot be {seconds}; give the seconds between frames, such as 0.02")
 
 
 def _entries(rows: list[list[Any]], path: str) -> tuple[Entry, ...]:

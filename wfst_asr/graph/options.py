@@ -1,11 +1,14 @@
 """The weights and limits of a search. A graph carries its own as defaults."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+from wfst_asr._native import lib
 from wfst_asr.errors import FormatError
+
+_CLOSED_WIDENING = 1.5
 
 
 def _option(default: Any, meaning: str, least: float = -1e6, most: float = 1e6) -> Any:
@@ -18,10 +21,12 @@ class Options:
 
     beam: float = _option(16.0, "Prune hypotheses that cost this much more than the best.", 1e-3, math.inf)
     max_active: int = _option(5000, "Keep about this many hypotheses at most.", 1, math.inf)
-    narrowing: float = _option(0.0, "With N > 500 hypotheses, multiply the beam by 500 / N to this power.", 0, 0.25)
-    label_share: float = _option(1.0, "Try the CTC tokens within this share of the beam from a frame's best.", 0.01, 1)
-    word_share: float = _option(1.0, "Let an HMM search end words within this share of the beam.", 0.01, 1)
-    look_ahead: int = _option(0, "Prune an HMM search by this many frames to come, too.", 0, 32)
+    narrowing: float = _option(
+        0.0, "Adaptive beam: with N > 500 hypotheses, multiply the beam by 500 / N to this power.", 0, 0.25
+    )
+    label_share: float = _option(1.0, "Token beam, as a share of the beam: try the CTC tokens within it.", 0.01, 1)
+    word_share: float = _option(1.0, "Word-end beam of an HMM search, as a share of the beam.", 0.01, 1)
+    look_ahead: int = _option(0, "Frames of acoustic look-ahead in an HMM search.", 0, lib.MAX_LOOK_AHEAD)
     lm_weight: float = _option(1.0, "Multiplies the graph's costs.", 1e-6)
     word_bonus: float = _option(0.0, "Taken off the cost for each word.")
     blank_penalty: float = _option(0.0, "Added to the cost of each CTC blank.")
@@ -39,8 +44,30 @@ class Options:
 
     def for_closed_vocabulary(self) -> "Options":
         """With no spelling to fall back on, a CTC search needs a wider beam to get past a word that it lacks."""
-        return replace(self, beam=1.5 * self.beam)
+        return self.replace(beam=_CLOSED_WIDENING * self.beam)
 
-    def but(self, **changes: Any) -> "Options":
+    def replace(self, **changes: "Unpack[OptionChanges]") -> "Options":
         """Return these options with the changes that are not None."""
-        return replace(self, **{name: value for name, value in changes.items() if value is not None})
+        for name in changes.keys() - vars(self).keys():
+            raise TypeError(f"the search has no option {name!r}; it has {', '.join(vars(self))}")
+        given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
+        return Options(**vars(self) | given)
+
+
+class OptionChanges(TypedDict, total=False):
+    """The fields of `Options` as keywords, so that a type checker knows them."""
+
+    beam: float | None
+    max_active: int | None
+    narrowing: float | None
+    label_share: float | None
+    word_share: float | None
+    look_ahead: int | None
+    lm_weight: float | None
+    word_bonus: float | None
+    blank_penalty: float | None
+    lattice_beam: float | None
+    closed_vocabulary: bool | None
+    unknown_cost: float | None
+    bias_weight: float | None
+    reject_threshold: float | None

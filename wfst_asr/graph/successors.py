@@ -7,7 +7,7 @@ import numpy as np
 
 from wfst_asr import ragged
 from wfst_asr._native import ffi, lib
-from wfst_asr.graph.cells import FINAL, Cells, make_arcs, no_arcs, pack
+from wfst_asr.graph.packed import FINAL, Cells, make_arcs, no_arcs, pack
 from wfst_asr.graph.topology import Hmm, Topology
 from wfst_asr.native import pointer
 

@@ -1,14 +1,16 @@
-"""H: how a graph's letters or phones are heard as score columns."""
+"""H, the topology: how a graph's letters or phones are read from the columns of a score matrix."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr import stored
 from wfst_asr._native import ffi, lib
-from wfst_asr.graph.cells import ARC, Cells
+from wfst_asr.graph.packed import ARC, Cells
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
 
@@ -24,11 +26,15 @@ _STATES_BETWEEN_SIGNALS = 200_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Topology:
-    """By itself, that of an imported graph, whose arcs already read columns.
+    """What all topologies have. This base is also that of an imported graph, whose arcs already read columns.
 
     A label is what the lexicon is written in: a letter or a phone. A unit is what a path's times are kept for: a CTC
     column or a phone.
     """
+
+    name: ClassVar[str] = "imported"
+    is_peaky: ClassVar[bool] = False  # its scores are probabilities, and sure of a unit in the one frame that has it
+    weights: ClassVar[tuple[str, ...]] = ()  # the options that weigh its own moves
 
     n_columns: int
     n_labels: int = 0
@@ -37,13 +43,41 @@ class Topology:
     separator: int = -1  # the label that must end each word
     silence: int = -1  # the label that may repeat between words
     silence_cost: float = 0.0
-    word_cost: float = 0.0  # of not pausing after it; a silence costs the difference
+    word_cost: float = 0.0  # of having no silence after it; a silence costs the difference
     successors: Ints | None = None  # by column, between offsets: those that may follow it, or none if any may
     successor_offsets: Ints | None = None
 
     @property
     def n_contexts(self) -> int:
         return 1
+
+    @property
+    def n_arc_labels(self) -> int:
+        """How many labels the arcs of a packed graph may read."""
+        return self.n_columns
+
+    def describe(self, lexicon_kind: str) -> str:
+        return self.name
+
+    def search_fields(self) -> dict[str, Any]:
+        """Return its fields of the C's `SearchGraph`."""
+        none = np.zeros(self.n_columns + 1, np.int32)
+        successors = (none, none) if self.successors is None else (self.successors, self.successor_offsets)
+        arrays = dict(zip(("successors", "successor_offsets"), successors, strict=True), is_silence=self.is_silence)
+        numbers = {name: getattr(self, name) for name in ("n_columns", "n_contexts", "delay", "separator")}
+        return {name: pointer(np.asarray(array)) for name, array in arrays.items()} | numbers | {"blank": -1}
+
+    def labels_of(self, units: list[int]) -> list[int]:
+        """Return the letters or phones that units stand for."""
+        return units
+
+    def columns_of(self, units: Ints) -> NDArray[np.bool_]:
+        """Tell, for each of `units`, which score columns it may read."""
+        return units[:, None] == np.arange(self.n_columns)
+
+    def unit_scores(self, scores: NDArray[Any]) -> NDArray[Any]:
+        """Return, for each frame and unit, the best score of the columns that it may read."""
+        return scores
 
     def apply(self, cells: Cells, entrances: Ints, n_starts: int = 0) -> tuple[Cells, Ints]:
         """Return the searchable form of a graph of labels, and where each entrance is in it, by context, or -1.
@@ -80,9 +114,30 @@ class Topology:
 class Ctc(Topology):
     """The search applies CTC's rule itself. It needs each column's letters; one more holds the separator."""
 
+    name, is_peaky, weights = "ctc", True, ("blank_penalty",)
+
     blank: int
     letters: Ints
     letter_offsets: Ints
+
+    @property
+    def n_arc_labels(self) -> int:
+        return self.n_labels
+
+    def describe(self, lexicon_kind: str) -> str:
+        return f"CTC, {lexicon_kind}"
+
+    def search_fields(self) -> dict[str, Any]:
+        letters = {"letters": pointer(self.letters), "letter_offsets": pointer(self.letter_offsets)}
+        return super().search_fields() | letters | {"blank": self.blank}
+
+    def labels_of(self, units: list[int]) -> list[int]:
+        return [letter for unit in units for letter in self._spellings[unit]]
+
+    @cached_property
+    def _spellings(self) -> list[list[int]]:
+        letters, offsets = self.letters.tolist(), self.letter_offsets.tolist()
+        return [[x for x in letters[a:b] if x != self.separator] for a, b in pairwise(offsets)]
 
     def _check(self, arrays: stored.Arrays) -> None:
         super()._check(arrays)
@@ -95,6 +150,8 @@ class Ctc(Topology):
 class Hmm(Topology):
     """H∘C as tables, which native/api.h describes. Context 0 is the start of the utterance."""
 
+    name = "hmm"
+
     states: NDArray[Any]
     moves: NDArray[Any]
     entries: Ints
@@ -104,6 +161,18 @@ class Hmm(Topology):
     @property
     def n_contexts(self) -> int:
         return len(self.entries)
+
+    def describe(self, lexicon_kind: str) -> str:
+        return f"HMM, {'context-dependent' if self.n_contexts > 1 else 'context-independent'} phones"
+
+    def columns_of(self, units: Ints) -> NDArray[np.bool_]:
+        reads, states = np.zeros((self.n_labels, self.n_columns), bool), self.states
+        reads[states["phone"], states["column"]] = reads[states["phone"], states["loop_column"]] = True
+        return reads[units]
+
+    def unit_scores(self, scores: NDArray[Any]) -> NDArray[Any]:
+        reads = self.columns_of(np.arange(self.n_labels, dtype=np.int32))
+        return np.column_stack([scores[:, columns].max(axis=1, initial=-np.inf) for columns in reads])
 
     def apply(self, cells: Cells, entrances: Ints, n_starts: int = 0) -> tuple[Cells, Ints]:
         hmms = {
@@ -157,3 +226,6 @@ class Hmm(Topology):
         stored.check((starts == counts.cumsum() - counts).all(), "moves")
         ends = moves["target"] < 0
         stored.check((ends == ends[np.arange(len(moves)) + (starts[alike] - starts).repeat(counts)]).all(), "moves")
+
+
+TOPOLOGIES: dict[str, type[Topology]] = {kind.name: kind for kind in (Topology, Ctc, Hmm)}

@@ -1,4 +1,4 @@
-"""Each clue's weight, by kind of graph. scripts/calibrate_confidence.py writes this."""
+"""Each confidence feature's weight, by kind of graph. scripts/calibrate_confidence.py writes this."""
 
 WEIGHTS = {
     "characters": [-0.425, 0.382, 0.595, 0.028, 0.384, -0.102, -0.151, -0.688, 0.754, 0.147, -0.036],

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from wfst_asr.errors import require
-from wfst_asr.lattice.arcs import Arcs, costs_of
+from wfst_asr.lattice.arcs import WordArcs, costs_of
 from wfst_asr.lattice.confidence import Calibration
 from wfst_asr.lattice.nbest import distinct_paths
 from wfst_asr.result import Seconds, Word, times_of
@@ -34,13 +34,13 @@ class Lattice:
     """An acyclic graph of words, from node 0 to the highest node. A sentence may have several timings.
 
     `arcs` has the fields source, target, word, start, end, graph and acoustic, and is sorted by target. A word indexes
-    `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `floor`.
+    `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `score_offset`.
     """
 
-    arcs: Arcs
+    arcs: WordArcs
     words: list[str]
     slots: dict[int, str]  # by word: the slot that it fills
-    floor: float
+    score_offset: float
     frames: int
     lm_weight: float  # by which the graph costs have been multiplied
     calibration: Calibration | None = None
@@ -54,15 +54,15 @@ class Lattice:
         """Yield the best path of each sentence, cheapest first, as indices into `arcs`."""
         return distinct_paths(self.arcs, [word.split(" ") if word else [] for word in self.words])
 
-    def paths(self) -> Iterator[Arcs]:
+    def paths(self) -> Iterator[WordArcs]:
         return map(self.arcs.take, self.indices())
 
-    def cost(self, path: Arcs) -> float:
-        return self.floor + float(costs_of(path).sum())
+    def cost(self, path: WordArcs) -> float:
+        return self.score_offset + float(costs_of(path).sum())
 
-    def confidences(self, path: Arcs) -> list[float] | None:
+    def confidences(self, path: WordArcs) -> list[float] | None:
         """Return one for each arc but the last."""
-        return self.calibration and self.calibration.confidences(self.calibration.clues(self.arcs, path))
+        return self.calibration and self.calibration.confidences(self.calibration.features(self.arcs, path))
 
     def nbest(self, count: int) -> list[Sentence]:
         """Return the cheapest different sentences as they were spoken. `Result.nbest` has more, but needs the graph."""
@@ -95,10 +95,10 @@ class Lattice:
         for source, target, word, graph, acoustic, _ in links:
             label = table.add_symbol(word) if word else 0
             fst.add_arc(source, pynini.Arc(label, label, graph + acoustic, target))
-        fst.set_start(0).set_final(int(self.arcs["target"][-1]), self.floor)
+        fst.set_start(0).set_final(int(self.arcs["target"][-1]), self.score_offset)
         return fst.rmepsilon().topsort().set_input_symbols(table).set_output_symbols(table)
 
-    def _sentence(self, path: Arcs) -> Sentence:
+    def _sentence(self, path: WordArcs) -> Sentence:
         rows, confidences = path[["word", "start", "end", "spelled"]].tolist()[:-1], self.confidences(path)
         words = tuple(
             Word(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from wfst_asr.lattice.arcs import Arcs, costs_of, costs_to_end
+from wfst_asr.lattice.arcs import WordArcs, costs_of, costs_to_end
 
 
-def distinct_paths(arcs: Arcs, words: Sequence[Sequence[str]]) -> Iterator[list[int]]:
+def distinct_paths(arcs: WordArcs, words: Sequence[Sequence[str]]) -> Iterator[list[int]]:
     """Yield the arcs of each sentence's best path. An arc with word w says `words[w]`.
 
     This is A* with the exact cost to the end, so it follows a node's best arc at once and queues only the next best.

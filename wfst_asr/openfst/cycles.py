@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from wfst_asr.errors import FormatError
-from wfst_asr.graph.cells import EPSILON, FINAL, WORD, ArcList, make_arcs
+from wfst_asr.graph.packed import EPSILON, FINAL, WORD, ArcList, make_arcs
 
 MAX_CYCLE_STATES = 500  # that can all reach each other without a frame
 MAX_SHORTCUTS = 10_000_000

@@ -3,23 +3,21 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wfst_asr.acoustic.fingerprint import fingerprint
-from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.base import AcousticModel
 from wfst_asr.acoustic.model import ModelLike, load_model
-from wfst_asr.acoustic.neural import CtcModel
-from wfst_asr.compile.defaults import default_options
-from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.acoustic.units import PhoneUnits
+from wfst_asr.errors import FormatError
 from wfst_asr.fst.file import Fst, parse_fst, read_fst
 from wfst_asr.fst.symbols import read_symbols
 from wfst_asr.graph import Graph, Options
-from wfst_asr.graph.build import Packed
-from wfst_asr.graph.cells import ARC, EPSILON, FINAL, NO_OLABEL, WORD, ArcList, make_arcs, pack
-from wfst_asr.graph.frame_shift import check_frame_shift
-from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.defaults import DEFAULTS
+from wfst_asr.graph.graph import MAX_WORDS, check_frame_shift
+from wfst_asr.graph.language import Language
+from wfst_asr.graph.packed import ARC, EPSILON, FINAL, NO_OLABEL, WORD, ArcList, PackedFst, make_arcs, pack
 from wfst_asr.graph.successors import with_successors
 from wfst_asr.graph.topology import MAX_COLUMNS, Topology
 from wfst_asr.hmm.transitions import TransitionModel
@@ -27,6 +25,9 @@ from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import WordTable
 from wfst_asr.lexicon.tokens import is_disambiguation
 from wfst_asr.ragged import Ints
+
+if TYPE_CHECKING:
+    import pynini
 
 COLUMNS, TRANSITION_IDS = "columns", "transition-ids"  # what input labels can be; an export's table is named for it
 
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 def import_fst(
-    source: Any,
+    source: "StrPath | pynini.Fst",
     words: StrPath | Mapping[int, str] | Sequence[str] | None = None,
     *,
     model: ModelLike | None = None,
@@ -54,26 +55,24 @@ def import_fst(
         raise FormatError(f"the labels cannot be {labels!r}; give {COLUMNS} or {TRANSITION_IDS}")
     check_frame_shift(frame_shift)
     loaded = None if model is None else load_model(model)
-    gmm = loaded if isinstance(loaded, GmmModel) else None
+    units = loaded.units if loaded else None
+    hmms = units if isinstance(units, PhoneUnits) else None
     names = _names(words, encoding)
-    is_file = isinstance(source, str | os.PathLike)
-    place = os.fspath(source) if is_file else "the FST"
-    log.info("Reading %s", place)
-    fst = read_fst(source) if is_file else parse_fst(source.write_to_string(), place)
-
+    if isinstance(source, str | os.PathLike):
+        log.info("Reading %s", place := os.fspath(source))
+        fst = read_fst(source)
+    else:
+        fst = parse_fst(source.write_to_string(), place := "the FST")
     if labels is None and fst.inputs and fst.inputs.name in (COLUMNS, TRANSITION_IDS):
         labels = fst.inputs.name
     sources = np.arange(len(fst.counts), dtype=np.int32).repeat(fst.counts)
     loops = fst.arcs["ilabel"][fst.arcs["target"] == sources]
     loops = loops[loops > 0]
-    if gmm:
-        columns = gmm.transitions.n_pdfs
-    elif isinstance(loaded, CtcModel):
-        columns = max(len(loaded.tokens), loaded.blank + 1)
-    if labels == TRANSITION_IDS or (gmm and labels is None):
-        if not gmm:
+    columns = units.n_columns if units else columns
+    if labels == TRANSITION_IDS or (hmms and labels is None):
+        if not hmms:
             raise FormatError(f"{place}: its labels are transition-ids; give the Kaldi model's folder with --model")
-        column_of = _pdfs(fst, loops, gmm.transitions, place)
+        column_of = _pdfs(fst, loops, hmms.transitions, place)
     else:
         column_of = _columns(fst, columns, place)
     n_columns = columns or len(column_of) - 1
@@ -90,21 +89,17 @@ def import_fst(
     if not (cells["label"] == FINAL).any():
         raise FormatError(f"{place}: no path leads to a final state; check the steps that made the FST")
     topology = Topology(n_columns=n_columns, is_silence=np.empty(0, np.uint8))
+    kind, defaults = _defaults(loaded, loops, n_columns)
     return Graph(
-        Packed(cells, int(start), np.empty((0, 1), np.int32)),
-        with_successors(topology, cells) if gmm else topology,
-        WordTable.of(table),
-        _defaults(gmm, loops, n_columns),
-        frame_shift=frame_shift or (loaded.frame_shift if loaded else None),
-        model_id=_fingerprint(gmm),
+        PackedFst(cells, int(start), np.empty((0, 1), np.int32)),
+        with_successors(topology, cells) if hmms else topology,
+        None,
+        Language(words=WordTable.of(table)),
+        kind,
+        defaults,
+        frame_shift or (loaded.frame_shift if loaded else None),
+        hmms.fingerprint if hmms else None,
     )
-
-
-def _fingerprint(gmm: GmmModel | None) -> int | None:
-    try:
-        return fingerprint(gmm) if gmm else None
-    except UnsupportedError:  # a folder needs no phones.txt to decode with
-        return None
 
 
 def _names(words: StrPath | Mapping[int, str] | Sequence[str] | None, encoding: str) -> Mapping[int, str] | None:
@@ -145,13 +140,16 @@ def _columns(fst: Fst, n_columns: int | None, place: str) -> Ints:
     return np.arange(EPSILON, highest, dtype=np.int32)
 
 
-def _defaults(gmm: GmmModel | None, loops: Ints, n_columns: int) -> Options:
-    """Choose by the kind of graph. In a CTC graph one column, the blank, has a great share of the self-loops."""
-    if gmm and gmm.gmms:  # Kaldi's decoders have no word bonus, and its graphs need a wider beam than ours
-        return default_options("gmm").but(word_bonus=0.0, beam=240.0, word_share=1.0)
-    if gmm or 4 * np.bincount(loops, minlength=1).max() <= len(loops):
-        return default_options("hybrid")
-    return default_options("characters" if n_columns <= _MOST_CHARACTERS else "pieces")
+def _defaults(model: AcousticModel | None, loops: Ints, n_columns: int) -> tuple[str, Options]:
+    """Return the kind of model that the graph is for, and its options."""
+    if model and model.kind:
+        # Kaldi's decoders have no word bonus, and its graphs need a wider beam than ours.
+        gmm = DEFAULTS["gmm"].ngram.replace(word_bonus=0.0, beam=240.0, word_share=1.0)
+        return model.kind, gmm if model.kind.endswith("gmm") else DEFAULTS[model.kind].ngram
+    if 4 * np.bincount(loops, minlength=1).max() <= len(loops):  # CTC's blank would have a great share of the loops
+        return "hybrid", DEFAULTS["hybrid"].ngram
+    kind = "characters" if n_columns <= _MOST_CHARACTERS else "pieces"
+    return kind, DEFAULTS[kind].ngram.for_closed_vocabulary()
 
 
 def _arc_list(
@@ -159,16 +157,16 @@ def _arc_list(
 ) -> tuple[ArcList, list[str]]:
     """Rewrite the arcs where they lie. One with a column and a word reads the column, and a new one ends the word."""
     worded = np.flatnonzero(fst.arcs["olabel"])
-    table, marks = _words(fst, fst.arcs["olabel"][worded], names, place)
-    worded, marks = worded[marks >= 0], marks[marks >= 0]
+    table, olabels = _words(fst, fst.arcs["olabel"][worded], names, place)
+    worded, olabels = worded[olabels >= 0], olabels[olabels >= 0]
     arcs = fst.arcs.view(ARC)
     for first in range(0, len(arcs), _BLOCK):
         old = fst.arcs[first : first + _BLOCK]
         arcs[first : first + _BLOCK] = make_arcs(len(old), column_of[old["ilabel"]], old["weight"], old["target"])
 
     emits, n_states = arcs["label"][worded] >= 0, len(fst.finals)
-    arcs["label"][worded[~emits]], arcs["olabel"][worded[~emits]] = WORD, marks[~emits]
-    ends, which = np.unique(arcs["target"][worded[emits]] * np.int64(MAX_WORDS) + marks[emits], return_inverse=True)
+    arcs["label"][worded[~emits]], arcs["olabel"][worded[~emits]] = WORD, olabels[~emits]
+    ends, which = np.unique(arcs["target"][worded[emits]] * np.int64(MAX_WORDS) + olabels[emits], return_inverse=True)
     arcs["target"][worded[emits]] = n_states + which
     finals = np.flatnonzero(fst.finals < np.inf)
     added = (

@@ -7,7 +7,7 @@ import pynini
 from numpy.typing import ArrayLike
 
 from wfst_asr.fst.arrays import Arcs, make_arcs
-from wfst_asr.graph.cells import FINAL, FIRST_UNIT, WORD, ArcList
+from wfst_asr.graph.packed import FINAL, FIRST_UNIT, WORD, ArcList
 from wfst_asr.graph.topology import Ctc
 from wfst_asr.hmm.transitions import TransitionModel
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr._native import ffi, lib
-from wfst_asr.graph.cells import Cells
+from wfst_asr.graph.packed import Cells
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
 

@@ -1,5 +1,6 @@
 """Drives the C search: one utterance at a time, in chunks of any size."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,97 +9,67 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr._native import ffi, lib
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
-from wfst_asr.graph.graph import OPEN
-from wfst_asr.graph.topology import Ctc
 from wfst_asr.native import as_array, pointer
-from wfst_asr.symbols import WILDCARD
+from wfst_asr.search.request import Request
 
-# Of a spelled-out word's cost, this much is charged at its start. All of it would prune the word before the graph's
-# own words have failed; none would keep it alive beside every word.
-UNKNOWN_AHEAD = 6.0
 WIDEST_BEAM = 1e6  # the C finds the best token by its cutoff, which must therefore be finite
 
+BACKPOINTER = np.dtype([("previous", "i4"), ("olabel", "i4"), ("frame", "i4"), ("graph", "f4"), ("cost", "f8")])
+FRAME_MARGIN = np.dtype([("frame", "i4"), ("closeness", "f4")])
+Backpointers = NDArray[Any]
+Outcome = Any  # the C's, which the search's next call overwrites
+
 _HALF, _FLOAT = np.dtype(np.float16), np.dtype(np.float32)
+_AS_THEY_ARE = ("narrowing", "label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
 
 
-class Network:
+class SearchGraph:
     """A graph and options as the C takes them. It keeps alive all that they point to."""
 
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph, self.options = graph, options
-        (cells, start, returns), topology = graph.packed, graph.topology
-        refunds = graph.word_costs if graph.lm and graph.composed_order == 1 else None
-        self._fields = {
-            "cells": pointer(cells, "Cell"),
-            "start": start,
-            "returns": pointer(returns),
-            "is_silence": pointer(topology.is_silence),
-            "lm": graph.lm.struct() if graph.lm else ffi.NULL,
-            "word_costs": ffi.NULL if refunds is None else pointer(refunds),
-            "spelling": graph.spelling.struct() if graph.spelling else ffi.NULL,
-            "unknown_word": graph.unknown_word,
-            "blank": -1,
-            **{name: getattr(topology, name) for name in ("n_columns", "n_contexts", "delay", "separator")},
-        }
-        if isinstance(topology, Ctc):
-            self._fields["blank"] = topology.blank
-            self._fields |= {name: pointer(getattr(topology, name)) for name in ("letters", "letter_offsets")}
-        else:
-            none = np.zeros(topology.n_columns + 1, np.int32)
-            for name in ("successors", "successor_offsets"):
-                self._fields[name] = pointer(none if topology.successors is None else getattr(topology, name))
+        cells, start, returns = graph.packed
+        self._fields = {"cells": pointer(cells, "Cell"), "start": start, "returns": pointer(returns)}
+        self._fields |= graph.topology.search_fields() | graph.language.search_fields()
         self.struct = ffi.new("SearchGraph *", self._fields)
-        self.options_struct = ffi.new("Options *", self._options())
-
-    def _options(self) -> dict[str, Any]:
-        graph, options = self.graph, self.options
-        spelled = WILDCARD if graph.grammar else None if options.closed_vocabulary else OPEN
-        return {
-            **{
-                name: getattr(options, name)
-                for name in ("narrowing", "label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
-            },
-            "look_ahead": 0 if graph.is_ctc else int(options.look_ahead),
+        settings = {
+            **{name: getattr(options, name) for name in _AS_THEY_ARE},
+            **graph.language.search_options(options),
+            "look_ahead": 0 if graph.topology.is_peaky else int(options.look_ahead),
             "beam": min(options.beam, WIDEST_BEAM),
             "lattice_beam": min(options.lattice_beam, options.beam, WIDEST_BEAM),
             "max_active": int(min(options.max_active, 2**31 - 1)),
-            "spelling_call": graph.calls.index(spelled) if graph.spelling and spelled in graph.calls else -1,
-            "unknown_cost": options.unknown_cost - graph.unknown_cost,  # the n-gram adds only what the context says
-            "unknown_ahead": 0 if graph.grammar else UNKNOWN_AHEAD,
         }
+        self.options_struct = ffi.new("Options *", settings)
 
 
 class Search:
     """It serves one thread, and may be used for one utterance after another."""
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._n_columns = network, network.graph.topology.n_columns
-        self._search = ffi.gc(_allocated(lib.search_new(network.struct, network.options_struct)), lib.search_free)
+    def __init__(self, search_graph: SearchGraph) -> None:
+        self.search_graph = search_graph
+        search = lib.search_new(search_graph.struct, search_graph.options_struct)
+        self._search = ffi.gc(_allocated(search), lib.search_free)
         self._row = ffi.new("int32_t *")
         self.frames = 0
 
-    def begin(self, request: Any = ffi.NULL) -> None:
-        """Start an utterance. The caller keeps the `Request *` alive."""
-        lib.search_begin(self._search, request)
-        self.frames = 0
+    def run(self, blocks: Iterable[NDArray[Any]], request: Request | None = None) -> Outcome:
+        """Search a whole utterance, given as blocks of checked scores."""
+        self.begin(request)
+        for block in blocks:
+            self.advance(block)
+        return self.finish()
 
-    def checked(self, scores: ArrayLike) -> NDArray[Any]:
-        """Return `scores` as the matrix that `advance` takes."""
-        if type(scores) is not np.ndarray or scores.dtype not in (_HALF, _FLOAT):
-            scores = _as_floats(scores)
-        if not ((flags := scores.flags).c_contiguous and flags.aligned):
-            scores = scores.copy()
-        if scores.ndim != 2 or scores.shape[1] != self._n_columns:
-            if scores.ndim in (1, 2) and not len(scores):
-                return np.empty((0, self._n_columns), np.float32)
-            raise FormatError(_wrong_shape(scores.shape, self._n_columns))
-        return scores
+    def begin(self, request: Request | None = None, first_frame: int = 0) -> None:
+        """Start an utterance. The caller keeps the request alive."""
+        lib.search_begin(self._search, request.struct if request else ffi.NULL)
+        self.frames = first_frame
 
-    def advance(self, scores: NDArray[Any], pause: int = 0) -> int | None:
-        """Search checked scores. If `pause` frames of silence end the utterance first, return how many rows it took."""
+    def advance(self, scores: NDArray[Any], endpoint: int = 0) -> int | None:
+        """Search checked scores. If `endpoint` frames of silence end the utterance, return how many rows it took."""
         row, buffer, half = self._row, ffi.from_buffer(scores), scores.itemsize == 2
         row[0] = 0
-        while (status := lib.search_advance(self._search, buffer, half, row, len(scores), pause)) == lib.PAUSED:
+        while (status := lib.search_advance(self._search, buffer, half, row, len(scores), endpoint)) == lib.PAUSED:
             pass  # Python has had its chance to see a signal
         self.frames += row[0]
         if status == lib.OK:
@@ -107,11 +78,14 @@ class Search:
             return row[0]
         raise self._error(status)
 
-    def partial(self) -> Any:
-        """Return the C's `Outcome` so far, which the next call overwrites."""
+    def partial(self) -> Outcome:
         return _allocated(lib.search_partial(self._search))
 
-    def finish(self) -> Any:
+    def settle(self, n_spans: int) -> bool:
+        """Leave the first spans of the last partial path out of later ones, unless the path cannot be cut there."""
+        return lib.search_settle(self._search, n_spans)
+
+    def finish(self) -> Outcome:
         return _allocated(lib.search_finish(self._search))
 
     def _error(self, status: int) -> Exception:
@@ -123,9 +97,27 @@ class Search:
             return FormatError("the scores are probabilities, which sum to 1; give their logarithms, or the logits")
         if status == lib.EPSILON_CYCLE:
             return FormatError(
-                f"{self._network.graph.path}: the graph has an epsilon cycle; remove it with fstrmepsilon"
+                f"{self.search_graph.graph.path}: the graph has an epsilon cycle; remove it with fstrmepsilon"
             )
         return MemoryError()
+
+
+def checked_scores(scores: ArrayLike, n_columns: int) -> NDArray[Any]:
+    """Return `scores` as the matrix that a search takes."""
+    if type(scores) is not np.ndarray or scores.dtype not in (_HALF, _FLOAT):
+        scores = _as_floats(scores)
+    if not ((flags := scores.flags).c_contiguous and flags.aligned):
+        scores = scores.copy()
+    if scores.ndim != 2 or scores.shape[1] != n_columns:
+        if scores.ndim in (1, 2) and not len(scores):
+            return np.empty((0, n_columns), np.float32)
+        raise FormatError(_wrong_shape(scores.shape, n_columns))
+    return scores
+
+
+def copied(items: Any, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return an array of an `Outcome`, to keep."""
+    return np.frombuffer(ffi.buffer(items, count * dtype.itemsize)[:], dtype)
 
 
 def _allocated(result: Any) -> Any:

@@ -14,6 +14,7 @@ from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.pipeline import FeaturePipeline
 from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer
+from wfst_asr.acoustic.units import PhoneUnits
 from wfst_asr.errors import FormatError
 from wfst_asr.hmm import Gaussians
 from wfst_asr.hmm.network import Floats
@@ -171,7 +172,7 @@ class Trainer:
     def _model(
         self, transitions: TransitionModel, tree: ContextTree, mixtures: DiagGmms, pipeline: FeaturePipeline
     ) -> GmmModel:
-        return GmmModel(transitions, tree, self.inventory.phones.names, mixtures, pipeline, self.front_end)
+        return GmmModel(PhoneUnits(transitions, tree, self.inventory.phones.names), mixtures, pipeline, self.front_end)
 
 
 def _overall_statistics(shard: TrainingShard) -> list[Floats]:

@@ -9,13 +9,12 @@ import click
 
 from wfst_asr.batch import Inputs, Runner
 from wfst_asr.cli import corpus, decoding, options, outputs
-from wfst_asr.errors import FormatError, warn
+from wfst_asr.errors import FormatError
 from wfst_asr.io.files import compression_of, suffix_of
 from wfst_asr.io.outputs import Lines, Output, Subtitles
 from wfst_asr.io.results import recording_of
 from wfst_asr.io.subtitles import HEADERS
 from wfst_asr.io.utterance import Utterance
-from wfst_asr.symbols import is_slot
 
 FORMATS = ("text", "jsonl", "ctm", "srt", "vtt")
 ENDPOINT = 0.8
@@ -128,7 +127,6 @@ def command(
         rescoring=rescoring and rescoring | {"encoding": inputs.encoding},
     )
     work = task.start()
-    _warn_of_empty_slots(getattr(work.decoder, "graph", None), task.slots)
     inputs = inputs.for_model(work.model)
     others = [Lattices(lattices, table, work.decoder.graph.words)] if lattices else []
     if stream:
@@ -173,10 +171,3 @@ def _make_room(output: str, format: str, utterances: Iterator[Utterance]) -> Ite
             outputs.claim_folder(output, format)
             break
     return chain(seen, utterances)
-
-
-def _warn_of_empty_slots(graph: Any, slots: dict[str, Any] | None) -> None:
-    """Some slots may be left empty on purpose, but with all of them so, the lists were forgotten."""
-    empty = list(filter(is_slot, graph.calls)) if graph is not None and not any((slots or {}).values()) else []
-    if empty:
-        warn(f"no sentence with {' or '.join(empty)} can match; give the entries with --slot {empty[0][1:]}=FILE")

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +13,7 @@ from wfst_asr.errors import FormatError
 
 if TYPE_CHECKING:
     from wfst_asr.evaluate.explanation import Explanation
-    from wfst_asr.evaluate.paths import CostedWord, Path
+    from wfst_asr.evaluate.forced_path import CostedPath, CostedWord
 
 
 @click.command("explain")
@@ -64,10 +64,8 @@ def command(
     if decoder.model and utterance.speaker is not None:
         speaker = decoder.model.speaker(readable(u for u in utterances if u.speaker == utterance.speaker))
     request = lists.read(inputs.encoding)
-    if isinstance(request["bias"], Mapping):
-        request["bias"] = request["bias"].get(utterance.id)
     try:
-        explanation = explain(decoder, utterance.load(), expected, speaker=speaker, **request)
+        explanation = explain(decoder, utterance, expected, speaker=speaker, **request)
     except FormatError as error:
         raise FormatError(utterance.explain(error)) from None
     click.echo(json.dumps(_fields(explanation), ensure_ascii=False) if as_json else "\n".join(_lines(explanation)))
@@ -76,7 +74,7 @@ def command(
 
 
 def _fields(explanation: "Explanation") -> dict[str, Any]:
-    def path(found: "Path") -> dict[str, Any]:
+    def path(found: "CostedPath") -> dict[str, Any]:
         return {"cost": found.cost if found.cost < math.inf else None, "words": [w._asdict() for w in found.words]}
 
     differences = [difference._asdict() for difference in explanation.differences]

@@ -30,7 +30,7 @@ def command(fst: str, output: str, search: dict[str, Any], **sources: Any) -> No
     """
     from wfst_asr.openfst import import_fst
 
-    Options().but(**search)  # refuses a bad one before the work
+    Options().replace(**search)  # refuses a bad one before the work
     graph = import_fst(fst, **sources).with_defaults(**search)
     graph.save(output)
     logging.getLogger(__name__).info(

@@ -12,8 +12,8 @@ import click
 @click.option("--words", is_flag=True, help="List the graph's words instead, one a line.")
 def command(graph: str, as_json: bool, words: bool) -> None:
     """Describe a graph: what it reads, what it can hear, its size and its defaults."""
-    from wfst_asr.evaluate.summary import graph_info, vocabulary
     from wfst_asr.graph import Graph
+    from wfst_asr.graph.info import graph_info, vocabulary
 
     loaded = Graph.load(graph)
     if words:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.align.aligner import NO_PRONUNCIATION, NOT_SAID, NOT_WRITTEN, POOR_FIT, Aligner, Alignment, Problem
 from wfst_asr.errors import FormatError, UnsupportedError, warn
-from wfst_asr.evaluate.alignment import NO_PRONUNCIATION, NOT_SAID, NOT_WRITTEN, POOR_FIT, Aligner, Alignment, Problem
 from wfst_asr.io.results import ctm_lines, json_line, recording_of
 from wfst_asr.io.textgrid import Interval, textgrid
 from wfst_asr.io.utterance import Utterance

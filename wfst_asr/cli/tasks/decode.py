@@ -58,17 +58,16 @@ class Decoding:
                 raise FormatError("--lattice-beam 0 keeps nothing for --nbest, --lattices or --rescore; leave it out")
         elif task.format == "text" or task.format in HEADERS or (task.format == "ctm" and task.phones):
             options["lattice_beam"] = 0  # these show no confidence
-        self._lists = task.bias if isinstance(task.bias, UtteranceLists) else None
-        lists = {"bias": task.bias if self._lists is None else None, "words": task.words, "slots": task.slots}
-        self.decoder = _decoder(task, lists | options)
+        self.decoder = _decoder(task, options)
+        self.decoder.check_slots()
         self.model = self.decoder.model
         if task.format not in ("text", "jsonl") and not self.decoder.frame_shift:
             raise UnsupportedError(
                 f"{task.graph}: the seconds between frames are not known, which --format {task.format} needs; "
                 "give --frame-shift, such as 0.02 for wav2vec 2.0 or 0.01 for Kaldi's features"
             )
-        if isinstance(self.decoder, Decoder) and (task.format not in ("text", "jsonl") or task.phones):
-            self.decoder.graph.require_sounds("times")
+        if task.format not in ("text", "jsonl") or task.phones:
+            self.decoder.graph.require_lexicon("times")
         self._rescorer, self.is_neural = None, False
         if task.rescoring:
             from wfst_asr.acoustic.hub import is_hub_model
@@ -78,7 +77,7 @@ class Decoding:
             self.is_neural = is_hub_model(task.rescoring["lm"])
 
     def __call__(self, utterance: Utterance, speaker: "Speaker | None") -> list[Any]:
-        result = self.decoder.decode(self.load(utterance), bias=self.bias(utterance), speaker=speaker)
+        result = self.decoder.decode(self.load(utterance), bias=self.decoder.request(utterance), speaker=speaker)
         return self.values(utterance, self.checked(utterance, result))
 
     def load(self, utterance: Utterance) -> Source:
@@ -87,16 +86,6 @@ class Decoding:
         if not self.model:
             raise FormatError("this is audio, not scores; give the acoustic model with --model")
         return source if self.task.stream else watched(source, utterance.id)
-
-    def bias(self, utterance: Utterance) -> list[Entry] | None:
-        """Return the list of this utterance, or else of its recording, if each has its own."""
-        if self._lists is None:
-            return None
-        for key in (utterance.id, recording_of(utterance)[0]):
-            if key in self._lists:
-                return self._lists[key]
-        warn(f"{utterance.place}: {self._lists.source} has no list for it, so it was decoded with none")
-        return None
 
     def checked(self, utterance: Utterance, result: Result) -> Result:
         """Flag a result that is unfinished, and rescore it if that was asked for."""
@@ -129,25 +118,20 @@ class Decoding:
         return recording, cues_of(result, offset)
 
 
-def _decoder(task: DecodeTask, settings: dict[str, Any]) -> Any:
-    if task.model:
-        from wfst_asr.fusion.models import emits_tokens
+def _decoder(task: DecodeTask, options: dict[str, Any]) -> Decoder:
+    kind: type[Decoder] = Decoder
+    if task.fusion.keys() - {"language"}:
+        from wfst_asr.fusion.decoder import FusionDecoder
 
-        if emits_tokens(task.model):
-            from wfst_asr.fusion.decoder import FusionDecoder
-
-            if task.stream or task.lattices or task.phones or task.frame_shift:
-                raise UnsupportedError(
-                    f"{task.model}: this model writes whole tokens by its own clock; "
-                    "leave out --stream, --lattices, --phones and --frame-shift, or use a CTC or GMM model"
-                )
-            return FusionDecoder(task.graph, model=task.model, **task.fusion, **settings)
-    if task.fusion or task.graph is None:
+        kind = FusionDecoder
+    lists: dict[str, Any] = {"bias": task.bias, "words": task.words, "slots": task.slots}
+    decoder = kind(task.graph, model=task.model, frame_shift=task.frame_shift, **task.fusion, **lists, **options)
+    if decoder.model and decoder.model.emits_tokens and (task.stream or task.lattices or task.phones):
         raise UnsupportedError(
-            "--language, --ilm-weight, --source-lm and the graph `none` are for Whisper and transducers; "
-            "name one with --model"
+            f"{task.model}: this model writes whole tokens by its own clock; "
+            "leave out --stream, --lattices and --phones, or use a CTC or GMM model"
         )
-    return Decoder(task.graph, model=task.model, frame_shift=task.frame_shift, **settings)
+    return decoder
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class FeaturesTask(NamedTuple):
             model = GmmModel.load(self.folder)
             if self.processed:
                 return Computing(model, lambda source, who: model.pipeline.apply(model.raw_features(source), who))
-            front = model.hearing()
+            front = model.require_front_end()
         else:
             front = FrontEnd.load(Path(self.config)) if self.config else FrontEnd("mfcc", {"use-energy": False})
 

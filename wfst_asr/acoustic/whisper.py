@@ -1,0 +1,155 @@
+"""Whisper, from transformers."""
+
+from collections.abc import Sequence
+from copy import copy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.acoustic.hub import HubModel, read_json
+from wfst_asr.acoustic.windows import loudness
+from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.io.audio import Samples
+
+Floats = NDArray[np.float32]
+
+QUIET = 0.03  # of the level of a window's loud frames
+SILENT = 1e-4  # of full scale: Whisper invents words for such a window, and is sure of them
+NO_SPEECH, UNSURE = 0.6, -1.0  # Whisper's rule: no speech is likelier than this, and the mean log-probability lower
+TOKENS_A_SECOND, SPARE_TOKENS = 15, 20  # ends a text that repeats itself
+DISCOURAGED = 30.0  # the cost of the symbols that Whisper's settings suppress, which a grammar may still need
+_MULTILINGUAL_TOKENS = 51865  # the English models have one fewer
+_PROMPT_TOKENS = 4
+
+
+class Whisper(HubModel):
+    """Unless it is put `in_language`, that of each window is detected."""
+
+    topology, architectures = "attention", ("WhisperForConditionalGeneration",)
+
+    def __init__(self, name: str, device: str | None = None) -> None:
+        super().__init__(name, device)
+        self.window, settings = self.preprocessing["chunk_length"], read_json(name, "generation_config.json")
+        ids = {token: number for number, token in enumerate(self.units.tokens)}
+        try:
+            self.end, self.begin = ids["<|endoftext|>"], ids["<|startoftranscript|>"]
+            self.transcribe, self.untimed = ids["<|transcribe|>"], ids["<|notimestamps|>"]
+        except KeyError as error:
+            raise FormatError(f"{name}: its tokenizer lacks {error}; save Whisper's own with it") from None
+        multilingual = settings.get("is_multilingual", len(ids) >= _MULTILINGUAL_TOKENS)
+        # The languages lie between the start and the two tasks.
+        codes = range(self.begin + 1, self.transcribe - 1) if multilingual else ()
+        self.languages = {self.units.tokens[number][2:-2]: number for number in codes}
+        self.penalties = np.zeros(len(self.units.tokens), np.float32)
+        self.penalties[(settings or self.config).get("suppress_tokens") or []] = DISCOURAGED
+        self.penalties[self.end + 1 :] = np.inf
+        layers, heads = self.config["decoder_layers"], self.config["decoder_attention_heads"]
+        upper_half = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+        aligning = settings.get("alignment_heads") or upper_half
+        self.alignment_heads = [[head for at, head in aligning if at == layer] for layer in range(layers)]
+
+    def in_language(self, language: str) -> "Whisper":
+        known = sorted(self.languages or ["en"])
+        if language.lower() not in known:
+            raise UnsupportedError(f"{self.name} has no language {language!r}; give one of {' '.join(known)}")
+        other = copy(self)
+        other.languages = {code: token for code, token in self.languages.items() if code == language.lower()}
+        return other
+
+    def encode(self, samples: Samples) -> Any:
+        return self.network.get_encoder()(self.features(samples).input_features).last_hidden_state
+
+    def attend(self, samples: Samples) -> "_AttentionDecoder | None":
+        """Return the decoder of one window, or None if that is silent."""
+        levels = loudness(samples, self.hop)
+        return None if levels.max(initial=0) < SILENT else _AttentionDecoder(self, self.encode(samples), levels)
+
+    def _samples_a_frame(self) -> int:
+        return round(self.sample_rate * self.preprocessing["chunk_length"] / self.config["max_source_positions"])
+
+
+class _AttentionDecoder:
+    """Runs the decoder's layers itself, so that all rows share the audio's keys and values and none is copied."""
+
+    def __init__(self, model: Whisper, encoded: Any, levels: Floats) -> None:
+        import torch
+
+        self._torch, self._model, self._decoder, self._levels = torch, model, model.network.get_decoder(), levels
+        self._heads = model.network.config.decoder_attention_heads
+        self.end_token = model.end
+        by_length = SPARE_TOKENS + round(TOKENS_A_SECOND * len(levels) * model.frame_shift)
+        self.max_tokens = min(by_length, model.network.config.max_target_positions - _PROMPT_TOKENS)
+        self._audio = [
+            self._keys_and_values(layer.encoder_attn, encoded).contiguous() for layer in self._decoder.layers
+        ]
+        self._text = [audio[..., :0, :] for audio in self._audio]  # by layer: [2, rows, heads, tokens, size]
+        self._attention: list[Floats] = []  # by step: [rows, aligning heads, frames]
+        opening, languages = self._run([0], [model.begin])[0][0], list(model.languages.values())
+        self._no_speech = np.exp(opening[model.untimed - 1] - np.logaddexp.reduce(opening))
+        for token in [languages[opening[languages].argmax()], model.transcribe] if languages else []:
+            self._run([0], [token])
+
+    def first(self) -> Floats:
+        logits = self.step([0], [self._model.untimed])
+        logits[:, self.end_token] -= DISCOURAGED
+        return logits
+
+    def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Floats:
+        logits, attention = self._run(rows, tokens)
+        self._attention.append(attention)
+        return logits - self._model.penalties
+
+    def spans(self, rows: Sequence[int]) -> list[tuple[int, int]]:
+        attention = np.stack([step[row] for step, row in zip(self._attention, rows, strict=False)])
+        return token_spans(attention, self._levels)
+
+    def is_speech(self, log_probs: Sequence[float]) -> bool:
+        return self._no_speech <= NO_SPEECH or sum(log_probs) / (len(log_probs) + 1) >= UNSURE
+
+    def _run(self, rows: Sequence[int], tokens: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the logits after `tokens`, and where the aligning heads looked."""
+        torch, decoder, looks = self._torch, self._decoder, []
+        x = decoder.embed_tokens.weight[list(tokens)] + decoder.embed_positions.weight[self._text[0].shape[3]]
+        for index, layer in enumerate(decoder.layers):
+            normed = layer.self_attn_layer_norm(x)[:, None]
+            new = self._keys_and_values(layer.self_attn, normed)
+            self._text[index] = torch.cat([self._text[index][:, list(rows)], new], 3)
+            x = x + self._attend(layer.self_attn, normed, self._text[index])[0]
+            queries = layer.encoder_attn_layer_norm(x)[None]  # the rows are those of a single sequence
+            attended, weights = self._attend(layer.encoder_attn, queries, self._audio[index])
+            looks.append(weights[0, self._model.alignment_heads[index], :, : len(self._levels)])
+            x = x + attended
+            x = x + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(x))))
+        logits = self._model.network.proj_out(decoder.layer_norm(x))
+        return logits.cpu().numpy(), torch.cat(looks).transpose(0, 1).cpu().numpy()
+
+    def _split(self, x: Any) -> Any:
+        return x.unflatten(-1, (self._heads, -1)).transpose(1, 2)
+
+    def _keys_and_values(self, attention: Any, x: Any) -> Any:
+        return self._torch.stack([self._split(attention.k_proj(x)), self._split(attention.v_proj(x))])
+
+    def _attend(self, attention: Any, x: Any, memory: Any) -> tuple[Any, Any]:
+        weights = (self._split(attention.q_proj(x) * attention.scaling) @ memory[0].mT).softmax(-1)
+        return attention.out_proj((weights @ memory[1]).transpose(1, 2).flatten(2).flatten(0, 1)), weights
+
+
+def token_spans(attention: Floats, levels: Floats) -> list[tuple[int, int]]:
+    """Align [tokens and the end, heads, frames] of attention in order, and leave out the quiet edges of each token."""
+    fit = ((attention - attention.mean(0)) / (attention.std(0) + 1e-9)).mean(1)
+    sums = np.pad(fit.cumsum(1), ((0, 0), (1, 0)))
+    # gains[i][t] is the best fit if token i starts at frame t, less that token's fit of the frames before t.
+    gains = [np.where(np.arange(sums.shape[1]), -np.inf, 0.0)]
+    for before, row in pairwise(sums):
+        gains.append(np.maximum.accumulate(gains[-1]) + before - row)
+    starts = [len(levels) - 1]
+    for gain in reversed(gains):
+        starts.insert(0, int(gain[: starts[0] + 1].argmax()))
+
+    loud, spans = levels > QUIET * np.quantile(levels, 0.95), []
+    for start, end in pairwise(starts[:-1]):
+        heard = start + np.flatnonzero(loud[start:end])
+        spans.append((int(heard[0]), int(heard[-1]) + 1) if len(heard) else (start, start))
+    return spans

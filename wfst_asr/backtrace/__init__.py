@@ -1,0 +1,1 @@
+"""From the search's backpointers to a result: words, times, a grammar's verdict and the alternatives."""

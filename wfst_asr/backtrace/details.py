@@ -1,0 +1,205 @@
+"""Makes a `Result` of a finished search, and works out its words, confidences and alternatives when they are read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.backtrace.alternatives import Alternatives
+from wfst_asr.backtrace.best_path import BestPath
+from wfst_asr.backtrace.grammar_match import GrammarBacktracer, SpottingBacktracer
+from wfst_asr.backtrace.verification import match_confidence
+from wfst_asr.backtrace.words import Backtracer, filled_slots
+from wfst_asr.context.lists import Names
+from wfst_asr.errors import UnsupportedError
+from wfst_asr.graph.language import GrammarLanguage, Language, SpottingLanguage
+from wfst_asr.lattice import Lattice
+from wfst_asr.lattice.arcs import WordArcs, join_words
+from wfst_asr.lattice.confidence import Calibration
+from wfst_asr.result import Result, Seconds, Word
+from wfst_asr.search.search import BACKPOINTER, FRAME_MARGIN, Outcome, SearchGraph, copied
+
+RIVALS = 6  # ways into a node are enough to tell that a word is doubtful
+PATHS_PER_SENTENCE = 20  # that are tried, since a grammar may refuse a path or write it like another
+PICKLED_SENTENCES = 20  # of a grammar, which a pickled result can no longer interpret
+
+_BACKTRACERS: dict[type[Language], type[Backtracer]] = {
+    GrammarLanguage: GrammarBacktracer,
+    SpottingLanguage: SpottingBacktracer,
+}
+
+
+def backtracer_for(search_graph: SearchGraph, frame_shift: Seconds | None) -> Backtracer:
+    return _BACKTRACERS.get(type(search_graph.graph.language), Backtracer)(search_graph, frame_shift)
+
+
+def result_of(backtracer: Backtracer, names: Names, outcome: Outcome, first_frame: int = 0) -> Result:
+    path = BestPath.of(backtracer.search_graph, outcome, first_frame)
+    details = _SearchDetails(backtracer, names, path, outcome)
+    if (text := backtracer.plain_text(outcome)) is None:
+        return details.result()
+    return Result(
+        text=text,
+        spoken=text,
+        nearest=text,
+        cost=path.cost,
+        frames=path.frames,
+        complete=path.complete,
+        details=details,
+    )
+
+
+class PathDetails(ABC):
+    """The details of any path through an utterance's lattice. It holds neither the scores nor the request's trees."""
+
+    def __init__(self, backtracer: Backtracer, names: Names, path: BestPath) -> None:
+        self.backtracer, self.names, self.path = backtracer, names, path
+
+    @property
+    @abstractmethod
+    def alternatives(self) -> Alternatives: ...
+
+    @property
+    @abstractmethod
+    def confidences(self) -> list[float] | None:
+        """One for each span that ends an entry."""
+
+    def result(self) -> Result:
+        path = self.path
+        verdict = self.backtracer.verdict(path, self.backtracer.hypotheses(path, self.names))
+        return Result.of(verdict, path.cost, path.frames, path.complete, self)
+
+    def results(self, alternatives: Alternatives) -> Iterator[Result]:
+        """Yield a result for each sentence of the lattice, which may have been rescored, cheapest first."""
+        return (_AlternativeDetails(self, alternatives, arcs).result() for arcs in alternatives.lattice.paths())
+
+    def words(self) -> tuple[Word, ...]:
+        hypotheses = self.backtracer.hypotheses(self.path, self.names)
+        return self.backtracer.timed(self.path, hypotheses, self.confidences, len(self.path))
+
+    def confidence(self, result: Result) -> float | None:
+        """A command is as sure as its weakest word. Other speech has the share of its words that should be right."""
+        if result.mismatch is None:
+            return None if self.confidences is None else mean_confidence(self.confidences)
+        weakest = min(self.confidences or [1]) if result.matched and not result.matches else 1
+        return round(match_confidence(result.mismatch) * weakest, 4)
+
+    def nbest(self, count: int) -> list[Result]:
+        results = [self.result()]
+        seen = {results[0].nearest}
+        for result in islice(self.results(self.alternatives), min(count, 1 << 40) * PATHS_PER_SENTENCE):
+            if result.nearest not in seen and (result.matched or not results[0].matched):
+                results.append(result)
+                seen.add(result.nearest)
+                if len(results) == count:
+                    break
+        return results
+
+    def lattice(self) -> Lattice:
+        return self.alternatives.lattice
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        lattice, ranked = self.lattice(), None
+        if self.backtracer.judges:
+            ranked = [
+                replace(each, details=DetachedDetails(each.words, each.confidence, [], lattice))
+                for each in self.nbest(PICKLED_SENTENCES)
+            ]
+        return DetachedDetails, (self.words(), self.confidence(self.result()), ranked, lattice, self.path.complete)
+
+
+class _SearchDetails(PathDetails):
+    """The search's own path. The lattice is made of the search's backpointers only if it is needed."""
+
+    def __init__(self, backtracer: Backtracer, names: Names, path: BestPath, outcome: Outcome) -> None:
+        super().__init__(backtracer, names, path)
+        self._backpointers = copied(outcome.lattice, outcome.n_lattice, BACKPOINTER)
+        self._margins = copied(outcome.margins, outcome.n_margins, FRAME_MARGIN)
+
+    @cached_property
+    def alternatives(self) -> Alternatives:
+        backpointers = self._backpointers if self._calibration else self.path.as_lattice()
+        return Alternatives.of(self.backtracer, self.names, self.path, backpointers, self._margins, self._calibration)
+
+    @cached_property
+    def confidences(self) -> list[float] | None:
+        return self._calibration and self._calibration.confidences(self.confidence_features())
+
+    def confidence_features(self) -> NDArray[np.float32]:
+        """Return a row for each word. They need neither texts nor far rivals, and so not the whole lattice."""
+        assert self._calibration
+        search_graph, reach = self.backtracer.search_graph, self._calibration.reach
+        return self._calibration.first_features(
+            join_words(search_graph, self._backpointers, self._margins, reach, RIVALS)
+        )
+
+    @cached_property
+    def _calibration(self) -> Calibration | None:
+        return Calibration.of(self.backtracer.graph, self.backtracer.options) if len(self._backpointers) else None
+
+
+class _AlternativeDetails(PathDetails):
+    def __init__(self, first: PathDetails, alternatives: Alternatives, arcs: WordArcs) -> None:
+        super().__init__(first.backtracer, first.names, alternatives.path(arcs, first.path))
+        self._alternatives, self._arcs = alternatives, arcs
+
+    @property
+    def alternatives(self) -> Alternatives:
+        return self._alternatives
+
+    @cached_property
+    def confidences(self) -> list[float] | None:
+        return self.alternatives.judge.confidences(self._arcs)
+
+
+class DetachedDetails(NamedTuple):
+    """Details that need no graph: those of a pickled result, or of a search that keeps none."""
+
+    timed: Sequence[Word]
+    sureness: float | None
+    ranked: list[Result] | None  # None if the lattice tells all that there is to know of the other sentences
+    word_lattice: Lattice | None = None
+    complete: bool = True
+
+    def words(self) -> Sequence[Word]:
+        return self.timed
+
+    def confidence(self, result: Result) -> float | None:
+        return self.sureness
+
+    def nbest(self, count: int) -> list[Result]:
+        if self.ranked is not None:
+            return self.ranked[:count]
+        lattice, own = self.lattice(), " ".join(word.text for word in self.timed)
+        others = [sentence for sentence in lattice.nbest(count) if sentence.text != own]
+        return [self._result(*sentence) for sentence in [(own, 0.0, self.timed), *others][:count]]
+
+    def lattice(self) -> Lattice:
+        if self.word_lattice is None:
+            raise UnsupportedError("a model that emits tokens gives no lattice; ask for the N best instead")
+        return self.word_lattice
+
+    def _result(self, text: str, cost: float, words: Sequence[Word]) -> Result:
+        lattice = self.lattice()
+        sureness = lattice.calibration and mean_confidence([word.confidence or 0.0 for word in words])
+        details, slots = self._replace(timed=words, sureness=sureness), filled_slots(words)
+        return Result(
+            text=text,
+            spoken=text,
+            nearest=text,
+            slots=slots,
+            cost=cost,
+            frames=lattice.frames,
+            complete=self.complete,
+            details=details,
+        )
+
+
+def mean_confidence(confidences: Sequence[float]) -> float:
+    """Return the share of words that should be right; with no words, nothing has been recognised."""
+    return round(sum(confidences) / max(1, len(confidences)), 4)

@@ -1,0 +1,200 @@
+"""Gives the word ids on a path their texts and times."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from wfst_asr.backtrace.best_path import BestPath, Span
+from wfst_asr.context.lists import Names
+from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.packed import GAP
+from wfst_asr.graph.pronunciation import GraphemeLexicon
+from wfst_asr.lexicon import WordTable
+from wfst_asr.lexicon.words import fold
+from wfst_asr.result import Match, Phone, Seconds, Slots, Verdict, Word, times_of
+from wfst_asr.search.search import Outcome, SearchGraph
+from wfst_asr.symbols import WILDCARD
+
+_CASE_SAMPLE = 200  # words
+
+
+class WordHypothesis(NamedTuple):
+    """A word of the graph, one entry of a list, or all that a wildcard took."""
+
+    symbol: str  # as the grammar or the n-gram has it: a slot's name, say
+    text: str  # empty if it is not printed
+    slot: str | None = None
+    spans: Sequence[Span] = ()  # one for each of its spoken parts
+    unknown: bool = False
+    phrase: int | None = None  # in spotting, the phrase that it is part of, named by the backpointer where that begins
+
+
+def spoken_text(hypotheses: Sequence[WordHypothesis]) -> str:
+    return " ".join([each.text for each in hypotheses if each.text])
+
+
+def filled_slots(words: Sequence[WordHypothesis | Word]) -> Slots:
+    filled: dict[str, list[str]] = {}
+    for word in words:
+        if word.slot and word.text:
+            filled.setdefault(word.slot, []).append(word.text)
+    return {slot: texts[0] if len(texts) == 1 else texts for slot, texts in filled.items()}
+
+
+def accepted(hypotheses: Sequence[WordHypothesis]) -> Verdict:
+    """Return the verdict of a language that takes any words as they are."""
+    text = spoken_text(hypotheses)
+    return Verdict(text=text, spoken=text, nearest=text, slots=filled_slots(hypotheses))
+
+
+class Backtracer:
+    """Reads the paths of one decoder. A grammar's subclasses also group the words, and may reject them."""
+
+    judges = False  # whether a verdict needs more than the words
+
+    def __init__(self, search_graph: SearchGraph, frame_shift: Seconds | None) -> None:
+        self.search_graph, self.graph, self.options = search_graph, search_graph.graph, search_graph.options
+        lexicon = self.graph.lexicon
+        self.frame_shift = frame_shift if lexicon else None  # an imported graph does not tell where its words begin
+        self._symbols = _Texts(self.graph.words, {})
+        self._printed = _Texts(self.graph.words, lexicon.outputs if lexicon else {})
+
+    def plain_text(self, outcome: Outcome) -> str | None:
+        """Return the text of a path that has only the graph's own words, as most do, with no look at the path."""
+        if self.judges or outcome.highest_word >= MAX_WORDS:
+            return None
+        return " ".join(filter(None, map(self._printed.__getitem__, outcome.words[0 : outcome.n_spans])))
+
+    def entries(self, path: BestPath, names: Names) -> list[WordHypothesis]:
+        """Return a path's words and list entries one by one."""
+        language, found, spans = self.graph.language, [], []
+        for span in path.spans():
+            spans.append(span)
+            if span.word == GAP:
+                continue
+            if span.word >= MAX_WORDS:
+                symbol, text, slot = names.entry(span.word)
+                found.append(WordHypothesis(symbol, self._in_case(text) if symbol == WILDCARD else text, slot, spans))
+            elif language.spelling and span.word == language.unknown_word:
+                found.append(self._spelled_out(path, span))
+            else:
+                found.append(WordHypothesis(self._symbols[span.word], self._printed[span.word], None, spans))
+            spans = []
+        return found
+
+    def hypotheses(self, path: BestPath, names: Names) -> list[WordHypothesis]:
+        """Return the `entries` as the language groups them."""
+        return self.entries(path, names)
+
+    def verdict(self, path: BestPath, hypotheses: list[WordHypothesis]) -> Verdict:
+        return accepted(hypotheses)
+
+    def so_far(self, path: BestPath, names: Names, n_stable: int) -> tuple[BestPath, list[WordHypothesis]]:
+        """Return what a partial result shows of a path whose first `n_stable` spans can no longer change."""
+        return path, self.entries(path, names)
+
+    def matches(self, path: BestPath, hypotheses: list[WordHypothesis]) -> tuple[Match, ...]:
+        return ()
+
+    def may_cut_after(self, hypotheses: list[WordHypothesis]) -> list[bool]:
+        """Tell after which words a path may be cut, and its halves read apart."""
+        return [True] * len(hypotheses)
+
+    def timed(
+        self, path: BestPath, hypotheses: list[WordHypothesis], confidences: Sequence[float] | None, n_stable: int
+    ) -> tuple[Word, ...]:
+        """Return the printed words. An entry of several is split if it is said in as many parts.
+
+        `confidences` has one for each span that ends an entry.
+        """
+        words: list[Word] = []
+        offset, shift = path.first_frame, self.frame_shift
+        remaining: Iterator[float | None] = repeat(None) if confidences is None else iter(confidences)
+        for item in hypotheses:
+            spans, n_stable = item.spans, n_stable - len(item.spans)
+            if len(spans) == 1:
+                parts = [(item.text, spans[0], spans[0], next(remaining))]
+            else:
+                texts, each = item.text.split(" "), _by_span(spans, remaining)
+                whole = [(item.text, spans[0], spans[-1], each[-1])]
+                parts = list(zip(texts, spans, spans, each, strict=True)) if len(texts) == len(spans) else whole
+            for text, first, last, confidence in parts:
+                if text:
+                    times = times_of(offset + first.start, offset + last.end, shift)
+                    phones = _LazyPhones(path, first.first, last.last, last.end, shift)
+                    words.append(Word(text, *times, confidence, item.unknown, item.slot, n_stable >= 0, phones))
+        return tuple(words)
+
+    def _spelled_out(self, path: BestPath, span: Span) -> WordHypothesis:
+        text = self._letters(path, span)
+        if (known := self.graph.words.find(text)) >= 0:
+            return WordHypothesis(self._symbols[known], self._printed[known], None, [span])
+        return WordHypothesis(self._symbols[span.word], self._in_case(text), None, [span], unknown=True)
+
+    def _letters(self, path: BestPath, span: Span) -> str:
+        assert isinstance(self.graph.lexicon, GraphemeLexicon)
+        return self.graph.lexicon.tokens.write(path.labels(span.first, span.last))
+
+    @cached_property
+    def _in_case(self) -> Callable[[str], str]:
+        """The case of most of the graph's own words, whose names may have capitals. Spelled and free words take it."""
+        words = [self._symbols[i] for i in range(min(len(self.graph.words), _CASE_SAMPLE))]
+        sample = [word for word in words if not word.startswith(("<", "$", "["))]
+        if "".join(sample).isupper():
+            return str.upper
+        return str.lower if 2 * sum(map(str.islower, sample)) > len(sample) else str
+
+
+class _Texts(dict[int, str]):
+    """A graph's words, or else their `outputs`, each decoded when it is first met."""
+
+    def __init__(self, words: WordTable, outputs: dict[str, str]) -> None:
+        self._words, self._outputs = words, {fold(word): output for word, output in outputs.items()}
+
+    def __missing__(self, index: int) -> str:
+        word = self._words[index]
+        self[index] = text = self._outputs.get(fold(word), word) if self._outputs else word
+        return text
+
+
+class _LazyPhones(Sequence[Phone]):
+    """Acts as the tuple `path.phones(...)`, which takes several times as long to make as its word."""
+
+    __slots__ = ("_arguments", "_path")
+
+    def __init__(self, path: BestPath, *arguments: Any) -> None:
+        self._path, self._arguments = path, arguments
+
+    def _tuple(self) -> tuple[Phone, ...]:
+        return self._path.phones(*self._arguments)
+
+    def __iter__(self) -> Iterator[Phone]:
+        return iter(self._tuple())
+
+    def __len__(self) -> int:
+        return len(self._tuple())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._tuple()[index]
+
+    def __eq__(self, other: object) -> bool:
+        return self._tuple() == other
+
+    def __hash__(self) -> int:
+        return hash(self._tuple())
+
+    def __repr__(self) -> str:
+        return repr(self._tuple())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (self._tuple(),)
+
+
+def _by_span(spans: Sequence[Span], confidences: Iterator[float | None]) -> list[float | None]:
+    """Return a confidence for each span. The parts of a phrase share that of its last."""
+    each: list[float | None] = []
+    for count, span in enumerate(spans, 1):
+        if span.word != GAP:
+            each += [next(confidences)] * (count - len(each))
+    return each

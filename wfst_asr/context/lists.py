@@ -1,0 +1,105 @@
+"""What new words, slots and bias lists have in common: a tree of entries beside the graph's own words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr.errors import FormatError, warn, without_fix
+from wfst_asr.graph import Graph
+from wfst_asr.graph.build import prefix_trees
+from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.language import EntryCosts
+from wfst_asr.graph.packed import RETURN, Cells, make_arcs, pack, select
+from wfst_asr.graph.pronunciation import UserPronunciations, Variants
+from wfst_asr.io.lists import Entry
+from wfst_asr.ragged import Ints
+from wfst_asr.search.request import Phrases, Subgraph
+from wfst_asr.symbols import WILDCARD
+
+MAX_ENTRIES = 2_000_000
+
+# A word's id is its list's number * MAX_WORDS + its index there. List 0 is the graph's own words.
+SAVED, NEW, BIAS, FIRST_SLOT = 1, 2, 3, 4
+MAX_LISTS = 2**31 // MAX_WORDS - 1
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedList:
+    """One list, ready to search."""
+
+    texts: Sequence[str]  # by index
+    subgraph: Subgraph | None = None
+    phrases: Phrases | None = None
+    suppressed: Cells | None = None
+    guessed: Sequence[str] = ()
+
+
+EMPTY = PreparedList([])
+
+
+class Names(NamedTuple):
+    """The texts of a request's lists, which outlive their trees."""
+
+    calls: tuple[str, ...]
+    texts: dict[int, Sequence[str]]  # by list
+
+    def entry(self, word: int) -> tuple[str, str, str | None]:
+        """Return what a listed word is called in the language, its text, and the slot that it fills."""
+        number, index = divmod(word, MAX_WORDS)
+        text = self.texts[number][index]
+        if number < FIRST_SLOT:
+            return text, text, None
+        call = self.calls[number - FIRST_SLOT]
+        return call, text, None if call == WILDCARD else call[1:]
+
+
+def pronounce(
+    graph: Graph, texts: Sequence[str], entries: Sequence[Entry], given: UserPronunciations, feature: str
+) -> Variants:
+    """Return the ways to say `texts`, or name by line all that have none. `texts[i]` comes from `entries[i]`."""
+    if len(texts) > MAX_ENTRIES:
+        raise FormatError(f"{entries[0].source}: there are {len(texts):,} entries; give {MAX_ENTRIES:,} at most")
+    variants = graph.require_lexicon(feature).variants(texts, given)
+    if variants.failures:
+        causes = [
+            why if why.startswith(f"{entries[i].source}:") else f"{entries[i].place}: {why}"
+            for i, why in sorted(variants.failures.items())
+        ]
+        others = [without_fix(cause) for cause in causes[1:]]
+        raise FormatError(causes[0] + "".join(f". Also {other}" for other in others[:20]) + _more(others, 20))
+    if variants.guessed:
+        warn(f"{entries[0].source}: guessed how to say {', '.join(variants.guessed[:20])}{_more(variants.guessed, 20)}")
+    return variants
+
+
+def _more(items: Sequence[str], shown: int) -> str:
+    return f" and {len(items) - shown:,} more" if len(items) > shown else ""
+
+
+def entry_tree(graph: Graph, variants: Variants, olabels: Ints, costs: EntryCosts) -> Cells:
+    """Return a prefix tree of entries, in the graph's labels. Entry i ends as the word `olabels[i]`."""
+    assert graph.lexicon
+    owners, (lm_words, ahead, net) = variants.owners, costs
+    ends = select(make_arcs(len(olabels), RETURN, net - ahead, lm_words, olabels), owners)
+    paid = ahead[owners] + variants.costs + graph.topology.word_cost
+    roots = np.zeros(len(owners), np.int32)
+    tree = prefix_trees(1, roots, variants.labels, variants.offsets, paid, ends, graph.lexicon.gap, graph.topology)
+    return pack(tree, [0])[0]
+
+
+def subgraph_of(graph: Graph, call: str, tree: Cells, credit: float = 0.0) -> Subgraph:
+    cells, entries = graph.topology.apply(tree, np.zeros(1, np.int32))
+    return Subgraph(graph.language.calls.index(call), cells, entries[0], credit)
+
+
+def positive_weights(entries: Sequence[Entry]) -> NDArray[np.float64]:
+    weights = np.array([1.0 if entry.weight is None else entry.weight for entry in entries])
+    for index in np.flatnonzero(weights <= 0)[:1]:
+        entry = entries[index]
+        raise FormatError(
+            f"{entry.place}: {entry.text!r} has weight {entry.weight:g}; give one above 0, or leave it out"
+        )
+    return weights

@@ -1,0 +1,77 @@
+"""Decodes with the frame-synchronous search of a graph."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from wfst_asr.backtrace.details import backtracer_for, result_of
+from wfst_asr.context import Context
+from wfst_asr.decoder.stream import Stream
+from wfst_asr.errors import FormatError
+from wfst_asr.graph import Graph
+from wfst_asr.graph.options import OptionChanges
+from wfst_asr.io.audio import Audio
+from wfst_asr.result import Result, Seconds
+from wfst_asr.search.search import Search, SearchGraph, checked_scores
+
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.base import AcousticModel, Input
+    from wfst_asr.acoustic.pipeline import Speaker
+
+
+class GraphSearch:
+    def __init__(
+        self, graph: Graph, model: "AcousticModel | None", frame_shift: Seconds | None, changes: OptionChanges
+    ) -> None:
+        defaults = graph.defaults
+        if changes.get("closed_vocabulary") and graph.language.is_open(defaults):
+            defaults = defaults.for_closed_vocabulary()
+        options = defaults.replace(**changes)
+        if model:
+            model.check(graph)
+        self.context, self._model = Context(graph, options), model
+        self._search_graph = SearchGraph(graph, options)
+        self._backtracer = backtracer_for(self._search_graph, frame_shift)
+        self._idle: list[Search] = []  # kept for their warm buffers
+
+    def decode(self, source: "Input", context: Context, speaker: "Speaker | None") -> Result:
+        usual = context.graph is self.context.graph
+        try:
+            search = self._idle.pop() if usual else self._new_search(context)
+        except IndexError:
+            search = self._new_search(context)
+        outcome = search.run(score_blocks(context.graph, self._model, source, speaker), context.request)
+        result = result_of(self._backtracer, context.names, outcome)
+        if usual:
+            self._idle.append(search)
+        return result
+
+    def stream(
+        self, context: Context, endpoint: Seconds | None, speaker: "Speaker | None", sample_rate: int | None
+    ) -> Stream:
+        scores = self._model.stream(speaker, sample_rate) if self._model else None
+        return Stream(self._new_search(context), self._backtracer, context, scores, endpoint)
+
+    def _new_search(self, context: Context) -> Search:
+        usual = context.graph is self.context.graph
+        return Search(self._search_graph if usual else SearchGraph(context.graph, self.context.options))
+
+
+def score_blocks(
+    graph: Graph, model: "AcousticModel | None", source: "Input", speaker: "Speaker | None" = None
+) -> Iterator[NDArray[Any]]:
+    """Yield an utterance's scores as a search of `graph` takes them. Without a model, the source is the scores."""
+    if model:
+        for block in model.blocks(source, speaker):
+            yield checked_scores(block, graph.topology.n_columns)
+    elif isinstance(source, Audio):
+        raise FormatError("this is audio, not scores; give the acoustic model with --model")
+    elif isinstance(source, str | os.PathLike):
+        raise FormatError(
+            f"{source}: this is a name, not scores; for audio give Decoder a model, "
+            "and for a file of scores call decode_all(read_inputs(...))"
+        )
+    else:
+        yield checked_scores(source, graph.topology.n_columns)

@@ -1,0 +1,76 @@
+"""Decodes a recording with a model that emits tokens, a window at a time."""
+
+from typing import Any, NoReturn
+
+from wfst_asr.acoustic.base import AcousticModel, Input
+from wfst_asr.acoustic.units import TokenUnits
+from wfst_asr.acoustic.windows import pause_windows
+from wfst_asr.context import Context
+from wfst_asr.errors import UnsupportedError
+from wfst_asr.fusion.attention import attention_search
+from wfst_asr.fusion.backtrace import result_of
+from wfst_asr.fusion.hypotheses import Hypothesis, Step, ended
+from wfst_asr.fusion.scorer import SOURCE_WEIGHT, Scorer, State
+from wfst_asr.fusion.transducer import beam_search
+from wfst_asr.graph import Graph
+from wfst_asr.graph.options import OptionChanges
+from wfst_asr.io.audio import Samples
+from wfst_asr.io.files import StrPath
+from wfst_asr.result import Result
+
+TRANSDUCER_LM_WEIGHT = 0.5
+ILM_SHARE = 0.4  # of the n-gram's weight, by default
+
+
+class FusionSearch:
+    """`graph` may have been compiled for any model; with None, only the lists apply."""
+
+    def __init__(
+        self,
+        graph: Graph | None,
+        model: AcousticModel,
+        changes: OptionChanges,
+        ilm_weight: float | None = None,
+        source: Graph | StrPath | None = None,
+        source_weight: float = SOURCE_WEIGHT,
+    ) -> None:
+        self._model: Any = model  # a `Transducer`, or a model that can `attend`
+        assert isinstance(model.units, TokenUnits)
+        if model.topology == "transducer" and changes.get("lm_weight") is None:
+            changes = changes | {"lm_weight": TRANSDUCER_LM_WEIGHT}
+        elif model.topology != "transducer" and ilm_weight is not None:
+            raise UnsupportedError("only a transducer takes an internal LM's weight; leave it out")
+        self.context = Scorer(model.units.tokens, graph, source=source, source_weight=source_weight, **changes)
+        usual = ILM_SHARE * self.context.options.lm_weight * bool(self.context.graph.language.ngram)
+        self._ilm_weight = usual if ilm_weight is None else ilm_weight
+
+    def decode(self, source: Input, context: Context, speaker: object) -> Result:
+        assert isinstance(context, Scorer)
+        model, hop = self._model, round(self._model.frame_shift * self._model.sample_rate)
+        so_far, frames = [Hypothesis(0.0, context.start())], 0
+        for samples, last in pause_windows(model.audio(source), model.sample_rate, hop, model.window):
+            before = so_far[0]
+            gap = (Step(context.vocabulary.pause, 0.0, frames, frames),) if before.steps else ()
+            found = self._search(samples, context, before.state, last)
+            found = found or [ended(context, Hypothesis(0.0, before.state), last)]
+            so_far = [_joined(before, gap, each, frames) for each in found]
+            frames += -(-len(samples) // hop)
+        return result_of(so_far, context, model.frame_shift, frames)
+
+    def stream(self, context: Context, endpoint: object, speaker: object, sample_rate: object) -> NoReturn:
+        raise UnsupportedError("this model takes whole windows, and cannot stream; use a CTC or GMM model for that")
+
+    def _search(self, samples: Samples, scorer: Scorer, state: State, last: bool) -> list[Hypothesis]:
+        """Return a window's hypotheses, the best first, or none if it holds no speech."""
+        if self._model.topology == "transducer":
+            frames = self._model.encode(samples)
+            return beam_search(self._model, frames, scorer, ilm_weight=self._ilm_weight, state=state, last=last)
+        if not (decoder := self._model.attend(samples)):
+            return []
+        found = attention_search(decoder, scorer, state, last)
+        return found if decoder.is_speech([step.log_prob for step in found[0].steps]) else []
+
+
+def _joined(before: Hypothesis, gap: tuple[Step, ...], after: Hypothesis, frame: int) -> Hypothesis:
+    steps = (*before.steps, *gap, *(s._replace(start=frame + s.start, end=frame + s.end) for s in after.steps))
+    return after._replace(cost=before.cost + after.cost, steps=steps, excess=before.excess + after.excess)

@@ -1,0 +1,123 @@
+"""The default weights and beams of each kind of model, chosen on tuning sets as docs/benchmarks.md describes."""
+
+from typing import NamedTuple
+
+from wfst_asr.graph.language import RejectionThresholds
+from wfst_asr.graph.options import Options
+
+FEW_WORDS = 1000  # an HMM graph with no more can afford a wider beam, and has fewer ways to recover without it
+
+
+class GrammarDefaults(NamedTuple):
+    """`scripts/benchmark commands PART --tune` chose these."""
+
+    options: Options  # the beams are wide: a grammar has no other way to go on once its right path is pruned
+    spotting_beam: float  # narrower, since the filler always goes on
+    thresholds: RejectionThresholds
+    free_word: float  # the graph's cost of each word of a wildcard
+    free_letter: float = 0.0  # and of each letter, if it is spelled out
+
+    @property
+    def spotting_options(self) -> Options:
+        return self.options.replace(beam=self.spotting_beam, label_share=1, lattice_beam=self.spotting_beam / 2)
+
+
+class ModelDefaults(NamedTuple):
+    ngram: Options
+    grammar: GrammarDefaults
+    confidence: str  # its rows of lattice/calibration.py
+    bias_per_unit: float  # a bias word's bonus, in the graph's units, is this for each letter or phone,
+    bias_ceiling: float  # plus its n-gram cost above this
+    rescoring_weight: float  # of a neural language model
+    static: Options | None = None  # in place of `ngram`, where all of that is composed
+    few_words_widening: float = 1.0
+    self_loop_scale: float = 1.0  # Kaldi's: it weighs staying in an HMM state against leaving
+
+
+_CHARACTERS = ModelDefaults(
+    Options(beam=8, lm_weight=0.5, unknown_cost=5),
+    GrammarDefaults(
+        # The bonus makes up for the blanks that win over spoken words in noise.
+        Options(beam=26, label_share=0.6, lattice_beam=16, lm_weight=0.5, word_bonus=4),
+        spotting_beam=14,
+        thresholds=RejectionThresholds(local=3.5, slack=6, overall=2.4, spotted=1.2),
+        free_word=9,
+        free_letter=1.4,
+    ),
+    confidence="characters",
+    bias_per_unit=2.2,
+    bias_ceiling=6.0,
+    rescoring_weight=1.0,
+)
+_PIECES = _CHARACTERS._replace(
+    ngram=Options(beam=8, lm_weight=0.15, unknown_cost=5),
+    grammar=GrammarDefaults(
+        Options(beam=18, label_share=0.72, lattice_beam=16, lm_weight=0.3),
+        spotting_beam=11,
+        thresholds=RejectionThresholds(local=3.0, slack=6, overall=1.2, spotted=0.5),
+        free_word=6,
+        free_letter=1.4,
+    ),
+    confidence="pieces",
+)
+_HYBRID = ModelDefaults(
+    Options(beam=15, max_active=7000),
+    GrammarDefaults(
+        Options(beam=30, lattice_beam=16, max_active=3000),
+        spotting_beam=15,
+        thresholds=RejectionThresholds(local=3.0, slack=20, overall=3.0, spotted=2.0),
+        free_word=2,
+    ),
+    confidence="hmm",
+    bias_per_unit=0.5,
+    bias_ceiling=7.0,
+    rescoring_weight=0.3,
+    few_words_widening=2,
+)
+_GMM_NGRAM = Options(
+    beam=220,
+    look_ahead=16,
+    narrowing=0.12,
+    word_share=0.85,
+    max_active=20_000,
+    lm_weight=14,
+    word_bonus=-6,
+    lattice_beam=112,
+)
+_GMM = _HYBRID._replace(
+    ngram=_GMM_NGRAM,
+    grammar=GrammarDefaults(
+        Options(beam=300, look_ahead=8, narrowing=0.12, lm_weight=15, lattice_beam=160, max_active=3000),
+        spotting_beam=130,
+        thresholds=RejectionThresholds(local=6.4, slack=30, overall=8.0, spotted=6.0),
+        free_word=2,
+    ),
+    # With the whole n-gram as look-ahead, fewer tokens make as few search errors.
+    static=_GMM_NGRAM.replace(beam=200, word_share=0.8),
+    few_words_widening=1.25,
+    self_loop_scale=0.1,
+)
+
+DEFAULTS = {
+    "characters": _CHARACTERS,
+    "pieces": _PIECES,
+    "gmm": _GMM,
+    # Its scores are sharper.
+    "adapted gmm": _GMM._replace(
+        ngram=_GMM_NGRAM.replace(beam=260, lm_weight=16, word_bonus=-4, lattice_beam=128), static=None
+    ),
+    # A network trained with cross-entropy: the weight, beams and scale of Kaldi's nnet3 recipes.
+    "cross-entropy": _GMM._replace(
+        ngram=Options(beam=150, max_active=7000, lm_weight=10, lattice_beam=80),
+        grammar=_GMM.grammar._replace(options=_GMM.grammar.options.replace(lm_weight=10)),
+        static=None,
+    ),
+    # A chain model, or any other whose scores need no scale.
+    "hybrid": _HYBRID,
+}
+
+
+def ngram_options(kind: str, n_words: int, static: bool = False) -> Options:
+    defaults = DEFAULTS[kind]
+    options = (static and defaults.static) or defaults.ngram
+    return options.replace(beam=defaults.few_words_widening * options.beam) if n_words <= FEW_WORDS else options

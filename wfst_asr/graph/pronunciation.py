@@ -1,0 +1,235 @@
+"""L, the pronunciation model: the labels in which words are said.
+
+A graph spells them in its tokens' letters, or finds them in a lexicon of phones.
+"""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cache
+from heapq import nsmallest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfst_asr import ragged, stored
+from wfst_asr.errors import FormatError
+from wfst_asr.graph.file import Groups
+from wfst_asr.io.lists import Entry
+from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Pronunciation, Tokens
+from wfst_asr.lexicon.pronouncer import MAX_COMBINATIONS, Pronouncer
+from wfst_asr.lexicon.words import fold
+from wfst_asr.ragged import Ints
+
+Variant = tuple[float, tuple[int, ...]]  # cost and labels
+UserPronunciations = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds
+
+# Marks that names have and nobody says: punctuation, and emoji with their joiners. Not &, + or digits.
+_SILENT = re.compile('[.,;:!?()\\[\\]"“”«»_\u2010-\u2015\u200d\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]')
+
+
+class Variants(NamedTuple):
+    """The ways to say some phrases: row i of `labels` is a way to say phrase `owners[i]`. Owners ascend."""
+
+    owners: Ints
+    labels: Ints
+    offsets: Ints
+    costs: NDArray[np.float32]
+    failures: dict[int, str]  # why a phrase has none
+    guessed: list[str]
+
+    def only(self, rows: NDArray[np.intp]) -> "Variants":
+        labels, offsets = ragged.take(self.labels, self.offsets, rows)
+        return self._replace(owners=self.owners[rows], labels=labels, offsets=offsets, costs=self.costs[rows])
+
+
+class PronunciationModel(ABC):
+    gap: int  # the label between the words of a phrase
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """The words that are printed otherwise than they are listed."""
+        return {}
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.unit_names())
+
+    def lists(self, word: str) -> bool:
+        """Tell whether a word or phrase has an entry of its own."""
+        return False
+
+    def parts(self) -> tuple[dict[str, Any], Groups]:
+        """Return the settings and the arrays that `lexicon_from_parts` takes."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def unit_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def _known(self, word: str) -> list[Variant]:
+        """Return the ways to say a word that need no guess, or raise."""
+
+    @abstractmethod
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        """Return the ways to say a word as its entry has it, adding any guess to `guessed`, or raise."""
+
+    def _word(self, word: str, entries: Sequence[Entry], guess: bool, guessed: list[str]) -> list[Variant]:
+        """Return a word's known ways and those of its entries, each at its least cost, cheapest first."""
+        try:
+            ways = self._known(word)
+        except FormatError:
+            if not entries and not guess:
+                raise
+            ways, entries = [], entries or [Entry(word, source="")]
+            if (bare := _bare(word)) and bare != word and not any(entry.sounds for entry in entries):
+                entries = [entry._replace(text=bare) for entry in entries]
+                guessed += [word] if bare != word.replace("-", " ") else []
+        ways += [way for entry in entries for way in self._say(entry, guessed)]
+        return ways if len(ways) == 1 else sorted({way[1]: way for way in sorted(ways, reverse=True)}.values())
+
+    def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
+        """Return the ways to say each phrase, those of the words in `given` among them."""
+        guessed: list[str] = []
+
+        @cache
+        def say(word: str) -> list[Variant]:
+            return self._word(word, given.get(fold(word), ()), guess, guessed)
+
+        found, failures = [], {}
+        for owner, phrase in enumerate(phrases):
+            try:
+                first, *others = (
+                    [phrase]
+                    if fold(phrase) in given or (" " in phrase and self.lists(phrase))
+                    else _said_words(phrase, given)
+                )
+                ways = say(first)
+                for word in others:
+                    joined = ((c + d, (*head, self.gap, *tail)) for c, head in ways for d, tail in say(word))
+                    ways = nsmallest(2 * MAX_COMBINATIONS, joined)
+                found += [(owner, *way) for way in ways]
+            except FormatError as error:
+                failures[owner] = str(error).removeprefix(": ")
+        owners, costs, rows = zip(*found, strict=True) if found else ((), (), ())
+        labels, offsets = ragged.flatten(rows)
+        return Variants(np.array(owners, np.int32), labels, offsets, np.array(costs, np.float32), failures, guessed)
+
+
+class GraphemeLexicon(PronunciationModel):
+    """Spells any word in the letters of a model's tokens."""
+
+    gap = 0
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+
+    def unit_names(self) -> list[str]:
+        return self.tokens.names
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.tokens.alphabet)
+
+    def parts(self) -> tuple[dict[str, Any], Groups]:
+        return {"tokens": self.tokens.settings()}, {}
+
+    def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
+        """Spell all phrases at once, and redo the few that have a given word or a part with no letters."""
+        letters, offsets, failures = self.tokens.spell_all(phrases)
+        redo = set(failures)
+        if given:
+            redo |= {
+                i for i, p in enumerate(map(fold, phrases)) if p in given or not given.keys().isdisjoint(p.split())
+            }
+        owners, costs = np.arange(len(phrases), dtype=np.int32), np.zeros(len(phrases), np.float32)
+        if not redo:
+            return Variants(owners, letters, offsets, costs, {}, [])
+        again = sorted(redo)
+        slow = super().variants([phrases[i] for i in again], given, guess)
+        owners[again] = -1
+        owners = np.r_[owners, np.array(again, np.int32)[slow.owners]]
+        rows = np.argsort(owners, kind="stable")[len(again) :]
+        labels, offsets = np.r_[letters, slow.labels], np.r_[offsets, offsets[-1] + slow.offsets[1:]]
+        failures = {again[i]: why for i, why in slow.failures.items()}
+        return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, slow.guessed).only(rows)
+
+    def _known(self, word: str) -> list[Variant]:
+        return [(0.0, tuple(self.tokens.spell(word)))]
+
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        return self._known(entry.sounds or entry.text)
+
+
+class PhoneLexicon(PronunciationModel):
+    """Words by a lexicon of phones, or of a CTC model's tokens. A `separator` that ends an entry is left off."""
+
+    gap = -1
+
+    def __init__(self, lexicon: Lexicon, phones: PhoneSet, letter_to_sound: LetterToSound, separator: int = -1) -> None:
+        self.lexicon, self.phones, self.letter_to_sound, self.separator = lexicon, phones, letter_to_sound, separator
+        self._pronouncer = Pronouncer(lexicon, phones, lambda: letter_to_sound)
+
+    def unit_names(self) -> list[str]:
+        return self.phones.names
+
+    def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
+        ready = copy(self)  # threads may share this one
+        if guess:
+            ready._pronouncer = self._pronouncer.expecting(phrases)
+        return PronunciationModel.variants(ready, phrases, given, guess)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        entries = self.lexicon if self.lexicon.has_outputs else ()
+        return {way.word: way.output for way in entries if way.output is not None}
+
+    def lists(self, word: str) -> bool:
+        return word in self.lexicon
+
+    def parts(self) -> tuple[dict[str, Any], Groups]:
+        settings = {"phones": self.phones.names, "separator": self.separator}
+        return settings, {"lexicon": self.lexicon.to_arrays(), "letter_to_sound": self.letter_to_sound.to_arrays()}
+
+    def _known(self, word: str) -> list[Variant]:
+        if not (found := self.lexicon.lookup(word)):
+            raise FormatError(f"{word!r} is not in the lexicon")
+        return [self._encode(way, self.lexicon.source) for way in found]
+
+    def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
+        found, guesses = self._pronouncer.pronounce(entry)
+        guessed += guesses
+        return [self._encode(way, entry.place) for way in found]
+
+    def _encode(self, way: Pronunciation, place: str) -> Variant:
+        labels = self.phones.encode(way.phones, way.word, place)
+        if len(labels) > 1 and labels[-1] == self.separator:
+            labels.pop()
+        return -math.log(max(way.probability, 1e-30)), tuple(labels)
+
+
+def _bare(word: str) -> str:
+    return " ".join(_SILENT.sub(" ", word).split())
+
+
+def _said_words(phrase: str, given: UserPronunciations) -> list[str]:
+    """Split a phrase, leaving out a mark that stands alone unless users have said how it sounds."""
+    return [word for word in phrase.split(" ") if word.isalpha() or _bare(word) or fold(word) in given] or [phrase]
+
+
+def by_word(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    given: dict[str, list[Entry]] = {}
+    for entry in entries:
+        given.setdefault(fold(entry.text), []).append(entry)
+    return given
+
+
+def lexicon_from_parts(settings: dict[str, Any], groups: Groups) -> PronunciationModel:
+    if "tokens" in settings:
+        return GraphemeLexicon(Tokens(**settings["tokens"]))
+    stored.check(settings["separator"] in range(-1, len(settings["phones"])), "lexicon")
+    lexicon, guesser = Lexicon.from_arrays(groups["lexicon"]), LetterToSound.from_arrays(groups["letter_to_sound"])
+    return PhoneLexicon(lexicon, PhoneSet(settings["phones"], silence=""), guesser, settings["separator"])
