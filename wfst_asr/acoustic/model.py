@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
 from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.hmm_model import has_gaussians
 from wfst_asr.acoustic.hub import architectures, is_hub_model
 from wfst_asr.acoustic.neural import CtcModel
+from wfst_asr.acoustic.nnet3.folder import find_mdl
+from wfst_asr.acoustic.nnet3.model import Nnet3Model
 from wfst_asr.acoustic.parakeet import Parakeet
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.whisper import Whisper
@@ -40,8 +43,8 @@ def _load(model: StrPath | Scoring) -> AcousticModel:
     if callable(model):
         return FunctionModel(model, getattr(model, "frame_shift", None), getattr(model, "sample_rate", None))
     name = os.fspath(model)
-    if Path(name, "final.mdl").is_file():
-        return GmmModel.load(name)
+    if mdl := find_mdl(Path(name)):
+        return GmmModel.load(name) if has_gaussians(mdl) else Nnet3Model(name)
     if not is_hub_model(model):
         cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
         raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
