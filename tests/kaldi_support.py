@@ -13,7 +13,7 @@ from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.pipeline import FeaturePipeline
 from wfst_asr.acoustic.units import PhoneUnits
-from wfst_asr.hmm.topology import FINAL, HmmState, Topology
+from wfst_asr.hmm.topology import FINAL, HmmState, HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Split, Table
 from wfst_asr.io.inputs import read_inputs
@@ -56,7 +56,7 @@ def random_gmms(counts, dim, seed=0):
 
 
 def small_model(pipeline=None, dim=39, hmm=PLAIN):
-    transitions = TransitionModel.from_tree(Topology(dict.fromkeys((1, 2, 3), hmm)), TREE)
+    transitions = TransitionModel.from_tree(HmmTopology(dict.fromkeys((1, 2, 3), hmm)), TREE)
     gmms, front_end = random_gmms([1, 2, 3, 1, 2, 3, 1, 2], dim), FrontEnd("mfcc", {"use-energy": False})
     pipeline = pipeline or FeaturePipeline(norm_vars=True, deltas=(2, 2))
     return GmmModel(PhoneUnits(transitions, TREE, ["<eps>", "SIL", "a", "é"]), gmms, pipeline, front_end)

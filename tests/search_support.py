@@ -5,7 +5,7 @@ import numpy as np
 from wfst_asr import compile_graph
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.units import PhoneUnits
-from wfst_asr.hmm.topology import FINAL, HmmState, Topology
+from wfst_asr.hmm.topology import FINAL, HmmState, HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Split, Table
 from wfst_asr.lm.estimate import estimate
@@ -59,7 +59,7 @@ def random_model(rng, phones, width=3, center=1, chain=False):
     two = (HmmState(0, 0, ((0, 0.5), (1, 0.3), (2, 0.2))), HmmState(1, 1, ((1, 0.5), (2, 0.5))), FINAL)
     looping = (HmmState(0, 0, ((0, 0.4), (1, 0.6))), HmmState(1, 1, ((0, 0.2), (1, 0.4), (2, 0.4))), FINAL)
     speech = (HmmState(0, 1, ((0, 0.5), (1, 0.5))), FINAL) if chain else two
-    topology = Topology({phone: looping if phone == 1 else speech for phone in range(1, len(phones) + 1)})
+    topology = HmmTopology({phone: looping if phone == 1 else speech for phone in range(1, len(phones) + 1)})
     pdfs, keys = iter(range(10_000)), [key for key in range(width) if key != center]
 
     def grow(depth):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.errors import FormatError
-from wfst_asr.hmm.topology import Topology
+from wfst_asr.hmm.topology import HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import MAX_DEPTH, PDF_CLASS, ContextTree, Split, Table
 
@@ -38,7 +38,7 @@ def test_phones_share_a_class_unless_a_question_parts_them():
 
 
 def test_transition_ids_follow_the_tuples_and_loops_use_the_loop_pdf():
-    model = TransitionModel(Topology({1: CHAIN, 2: PLAIN}), [(1, 0, 4, 5), (2, 0, 0, 0), (2, 1, 1, 1)])
+    model = TransitionModel(HmmTopology({1: CHAIN, 2: PLAIN}), [(1, 0, 4, 5), (2, 0, 0, 0), (2, 1, 1, 1)])
     assert model.pdf[1:].tolist() == [5, 4, 0, 0, 1, 1]
     assert model.phone.tolist() == [0, 1, 1, 2, 2, 2, 2]
     assert model.is_loop.tolist() == [False, *[True, False] * 3]
@@ -92,7 +92,7 @@ def test_a_real_tree_gives_exactly_the_tuples_that_kaldi_listed(data):
 
 def test_a_topo_file_is_read(tmp_path):
     (tmp_path / "topo").write_text("\ufeff" + TOPO, "utf-8", newline="\r\n")
-    assert Topology.load(tmp_path / "topo") == Topology({1: CHAIN, 2: CHAIN})
+    assert HmmTopology.load(tmp_path / "topo") == HmmTopology({1: CHAIN, 2: CHAIN})
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_topo_file_is_read(tmp_path):
 def test_an_impossible_topology_is_refused(tmp_path, old, new, cause):
     (tmp_path / "topo").write_text(TOPO.replace(old, new))
     with pytest.raises(FormatError, match=f"topo: .*{cause}"):
-        Topology.load(tmp_path / "topo")
+        HmmTopology.load(tmp_path / "topo")
 
 
 def test_a_tree_may_be_deep_but_not_endless(tmp_path):

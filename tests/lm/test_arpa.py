@@ -16,7 +16,7 @@ from wfst_asr.errors import FormatError, InputWarning
 from wfst_asr.io.text import read_text
 from wfst_asr.lm import vocabulary
 from wfst_asr.lm.arpa import read_arpa, write_arpa
-from wfst_asr.lm.automaton import Arcs, Automaton
+from wfst_asr.lm.automaton import Automaton, BackoffArcs
 from wfst_asr.lm.load import load
 
 strict = pytest.mark.filterwarnings("error::wfst_asr.errors.InputWarning")
@@ -93,7 +93,7 @@ def test_back_off_is_zero_when_absent_and_kept_when_positive(read):
 
 def test_an_impossible_ngram_makes_no_arc_and_does_not_back_off(read):
     model = read(CLEAN.replace("-0.2\t", "-inf\t"))
-    assert len(Arcs.from_ngram(model).word) == len(Arcs.from_ngram(read(CLEAN)).word) - 1
+    assert len(BackoffArcs.from_ngram(model).word) == len(BackoffArcs.from_ngram(read(CLEAN)).word) - 1
     assert automaton_cost(Automaton.from_ngram(model), model.words, ["café", "tea"]) == math.inf
 
 

@@ -5,7 +5,7 @@ import pytest
 from lm.lm_oracle import automaton_cost, entries, parse, random_arpa, sentence_cost
 
 from wfst_asr.errors import FormatError
-from wfst_asr.lm.automaton import Arcs, Automaton
+from wfst_asr.lm.automaton import Automaton, BackoffArcs
 from wfst_asr.lm.ngram import NGram, Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::wfst_asr.errors.InputWarning")
@@ -29,7 +29,7 @@ def test_only_histories_with_continuations_are_states(read):
 
 def test_the_arc_lists_are_the_same_automaton(read):
     model = read(random_arpa(2, 4))
-    automaton, arcs = Automaton.from_ngram(model), Arcs.from_ngram(model)
+    automaton, arcs = Automaton.from_ngram(model), BackoffArcs.from_ngram(model)
     costs, targets = automaton.advance(np.arange(automaton.n_states)[:, None], range(automaton.n_words))
     expected_costs = arcs.backoff_cost[:, None] + costs[arcs.backoff_target]
     expected_targets = targets[arcs.backoff_target]
@@ -46,7 +46,7 @@ def test_keys_that_share_their_low_32_bits_are_told_apart():
     ids = np.column_stack([np.arange(size), 2 + np.arange(size) // 2**15]).astype(np.int32)
     model, _ = unigrams.with_next_order([Rows(ids, np.arange(size, dtype=np.float32), zeros)])
     automaton = Automaton.from_ngram(model)
-    assert all(map(np.array_equal, automaton.arcs(), Arcs.from_ngram(model)))
+    assert all(map(np.array_equal, automaton.arcs(), BackoffArcs.from_ngram(model)))
     costs, _ = automaton.advance(1 + np.arange(size)[:, None], range(2, 6))
     assert (costs == np.where(ids[:, 1:] == range(2, 6), ids[:, :1], -1)).all()
 

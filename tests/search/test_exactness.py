@@ -12,7 +12,7 @@ from wfst_asr import Decoder, compile_graph
 from wfst_asr.compile import look_ahead
 from wfst_asr.compile.hmm import described_model
 from wfst_asr.lexicon import Lexicon, Pronunciation
-from wfst_asr.lm.automaton import Arcs
+from wfst_asr.lm.automaton import BackoffArcs
 
 WIDE = {"beam": math.inf, "max_active": 10**9, "closed_vocabulary": True, "reject_threshold": math.inf}
 LM_WEIGHT, WORD_BONUS = 0.7, 0.3
@@ -84,7 +84,7 @@ def language(rng, words, kind):
         model = ngram([" ".join(words)] + [" ".join(rng.choice(words, rng.integers(1, 5))) for _ in range(12)])
         sources, ids = {"lm": model, "static": kind == "static"}, range(len(words))
         if kind == "static":
-            g = Arcs.from_ngram(model)
+            g = BackoffArcs.from_ngram(model)
             rows = list(zip(g.source, g.word, g.cost, g.target, strict=True))
             arcs = [(s, w + 1, w + 1, c, t) for s, w, c, t in rows if w != model.end_word]
             arcs += [(s, 0, 0, g.backoff_cost[s], g.backoff_target[s]) for s in range(1, len(g.backoff_cost))]

@@ -9,7 +9,7 @@ from wfst_asr.backtrace.grammar_parse import GrammarParser
 from wfst_asr.backtrace.verification import match_confidence, verifier_for
 from wfst_asr.backtrace.words import Backtracer, WordHypothesis, filled_slots, spoken_text
 from wfst_asr.context.lists import Names
-from wfst_asr.grammar.meaning import Meaning
+from wfst_asr.grammar.interpreter import Meaning
 from wfst_asr.graph.language import GrammarLanguage
 from wfst_asr.result import Match, Seconds, Verdict, times_of
 from wfst_asr.search.search import SearchGraph

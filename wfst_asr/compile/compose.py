@@ -78,10 +78,10 @@ class _Part:
             labels = np.insert(labels, np.flatnonzero(labels >= self.gap), topology.separator + 1)
         lasts = np.flatnonzero(labels >= self.first_word)
         firsts, sources = np.r_[0, lasts + 1][:-1], np.arange(len(labels))
-        arcs = fst_arrays.make_arcs(labels, 0, 0, sources + 1)
+        arcs = fst_arrays.fst_arcs(labels, 0, 0, sources + 1)
         sources[firsts], arcs["target"][lasts] = 0, 0
         arcs["olabel"][firsts], arcs["weight"][firsts] = words, variants.costs + topology.word_cost
-        loops = fst_arrays.make_arcs(self.names, self.names, 0, np.zeros_like(self.names))
+        loops = fst_arrays.fst_arcs(self.names, self.names, 0, np.zeros_like(self.names))
         finals = np.r_[0, np.full(len(labels), np.inf)].astype(np.float32)
         return (
             fst_arrays.Arcs(0, finals, np.r_[sources, loops["target"]], np.r_[arcs, loops]).to_fst().arcsort("olabel")
@@ -94,7 +94,7 @@ class _Part:
         labels = np.r_[self.names, self.first_word + arcs["label"]]
         sources = np.r_[np.zeros(n_sources, int), states[n_sources:], states[self.source_of]]
         targets = np.r_[states[:n_sources], np.ones(len(self.targets), int), states[n_sources + self.target_of]]
-        pairs = fst_arrays.make_arcs(labels, labels, np.r_[np.zeros(len(states)), arcs["cost"]], targets)
+        pairs = fst_arrays.fst_arcs(labels, labels, np.r_[np.zeros(len(states)), arcs["cost"]], targets)
         finals = np.r_[np.inf, 0, np.full(len(states), np.inf)].astype(np.float32)
         return fst_arrays.Arcs(0, finals, sources, pairs).to_fst().arcsort("ilabel")
 

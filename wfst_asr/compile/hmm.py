@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph.successors import with_all_successors
 from wfst_asr.graph.topology import HMM_MOVE, HMM_STATE, IMPOSSIBLE, MAX_COLUMNS, SILENT, Hmm
-from wfst_asr.hmm.topology import FINAL, HmmState, Topology
+from wfst_asr.hmm.topology import FINAL, HmmState, HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Table
 from wfst_asr.lexicon import PhoneSet
@@ -38,7 +38,7 @@ def described_model(description: str, n_phones: int) -> tuple[TransitionModel, C
         leap = skip if state + 2 <= size else 0
         moves = ((state, loop), (state + 1, 1 - loop - leap), (state + 2, leap))
         states.append(HmmState(state, state, tuple(move for move in moves if move[1])))
-    topology = Topology(dict.fromkeys(range(1, n_phones + 1), (*states, FINAL)))
+    topology = HmmTopology(dict.fromkeys(range(1, n_phones + 1), (*states, FINAL)))
     leaves = (Table(PDF_CLASS, tuple(range(first, first + size))) for first in range(0, n_phones * size, size))
     tree = ContextTree(1, 0, Table(0, (None, *leaves)))
     return TransitionModel.from_tree(topology, tree), tree

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wfst_asr.graph.packed import EPSILON, FINAL, WORD, ArcList, make_arcs, no_arcs
 from wfst_asr.graph.topology import Topology
-from wfst_asr.lm.automaton import Arcs
+from wfst_asr.lm.automaton import BackoffArcs
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.lm.prune import prune
 
@@ -33,7 +33,7 @@ class LookAhead:
     """`words` is a G in which each word arc leads to a state of its own, by which `refund` knows it in L∘G."""
 
     def __init__(self, part: NGram, slots: Sequence[int], word_costs: NDArray[np.float32]) -> None:
-        arcs = Arcs.from_ngram(part)
+        arcs = BackoffArcs.from_ngram(part)
         self._n_histories = n = len(arcs.backoff_cost)
         lengths = np.zeros(n, np.int32)
         for _ in range(part.order - 1):

@@ -16,7 +16,7 @@ from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
 from wfst_asr.graph.pronunciation import GraphemeLexicon, UserPronunciations, Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.lexicon import WordTable
-from wfst_asr.lm.automaton import Arcs, Automaton
+from wfst_asr.lm.automaton import Automaton, BackoffArcs
 from wfst_asr.lm.estimate import estimate
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.lm.prune import prune
@@ -38,7 +38,7 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
 
     part = model if static else part_to_compose(model, unigrams, topology)
     look_ahead = None if static else LookAhead(part, slots, word_costs)
-    words = look_ahead.words if look_ahead else word_graph(Arcs.from_ngram(model), model.end_word)
+    words = look_ahead.words if look_ahead else word_graph(BackoffArcs.from_ngram(model), model.end_word)
     for number, word in enumerate(slots, 1):
         uses = words.arcs["label"] == word
         words.arcs["label"][uses], words.arcs["olabel"][uses] = CALL, number
@@ -63,7 +63,7 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
     return compiled if static else replace(compiled, language=replace(language, ngram=Automaton.from_ngram(model)))
 
 
-def word_graph(arcs: Arcs, end_word: int) -> ArcList:
+def word_graph(arcs: BackoffArcs, end_word: int) -> ArcList:
     """Return G, with back-off as epsilon arcs."""
     labels = np.where(arcs.word == end_word, FINAL, arcs.word)
     graph = ArcList(

@@ -39,7 +39,7 @@ class Arcs(NamedTuple):
         return pynini.Fst.from_pywrapfst(pywrapfst.Fst.read_from_string(content))
 
 
-def make_arcs(ilabels: ArrayLike, olabels: ArrayLike, weights: ArrayLike, targets: ArrayLike) -> NDArray[Any]:
+def fst_arcs(ilabels: ArrayLike, olabels: ArrayLike, weights: ArrayLike, targets: ArrayLike) -> NDArray[Any]:
     arcs = np.empty(np.size(targets), ARC)
     arcs["ilabel"], arcs["olabel"], arcs["weight"], arcs["target"] = ilabels, olabels, weights, targets
     return arcs

@@ -6,8 +6,8 @@ import numpy as np
 import pynini
 
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.fst.arrays import Arcs, has, make_arcs
-from wfst_asr.grammar.meaning import character, decode
+from wfst_asr.fst.arrays import Arcs, fst_arcs, has
+from wfst_asr.grammar.interpreter import character, decode
 from wfst_asr.grammar.optimize import DELTA
 from wfst_asr.grammar.rules import Rules, Side
 from wfst_asr.io.text import compose
@@ -51,7 +51,7 @@ def _vocabulary(said: pynini.Fst, rules: Rules) -> Arcs:
     finals = np.r_[np.where(np.isfinite(finals), 0, np.inf), np.inf]
     finals[sources[spaces]] = 0
     arcs["weight"] = 0
-    entries = make_arcs(0, 0, 0, np.unique(np.r_[start, arcs["target"][spaces]]))
+    entries = fst_arcs(0, 0, 0, np.unique(np.r_[start, arcs["target"][spaces]]))
     root = len(finals) - 1
     words = Arcs(root, finals, np.r_[sources[~spaces], [root] * len(entries)], np.r_[arcs[~spaces], entries]).to_fst()
     fix = "put a space inside each repeat, or use --invert if the rule runs from written to spoken"
@@ -81,7 +81,7 @@ def _lexicon(vocabulary: Arcs, rules: Rules) -> tuple[Spellings, pynini.Fst]:
             nodes += 1
     sources, ilabels, olabels, children = np.array(tree).T
     finals = np.r_[0, np.full(nodes - 1, np.inf)]
-    return spellings, Arcs(0, finals, sources, make_arcs(ilabels, olabels, 0, children)).to_fst().arcsort()
+    return spellings, Arcs(0, finals, sources, fst_arcs(ilabels, olabels, 0, children)).to_fst().arcsort()
 
 
 def _enter(spellings: Spellings, spelling: Sequence[int], rules: Rules) -> int:

@@ -9,8 +9,8 @@ from wfst_asr.errors import FormatError
 from wfst_asr.fst.arrays import Arcs, chain, has
 from wfst_asr.grammar import tags
 from wfst_asr.grammar.acceptor import BLANKS, Spellings, label_text, remove_epsilons, split_words
+from wfst_asr.grammar.interpreter import SPACE, Interpreter
 from wfst_asr.grammar.joins import warn_of_joins
-from wfst_asr.grammar.meaning import SPACE, Interpreter
 from wfst_asr.grammar.optimize import try_to_optimize
 from wfst_asr.grammar.rules import Rules
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from wfst_asr.errors import FormatError
-from wfst_asr.fst.arrays import Arcs, make_arcs
+from wfst_asr.fst.arrays import Arcs, fst_arcs
 from wfst_asr.grammar.rules import Rules, Side, choose_rules
 from wfst_asr.grammar.source import Source
 from wfst_asr.io.text import fields
@@ -46,6 +46,6 @@ def read_fsg(path: Path, rule: str | None, encoding: str) -> Rules:
         raise FormatError(f"{path}: the FSG is cut short; give its states and transitions, and end it with FSG_END")
     sources, targets, words, costs = map(np.array, zip(*arcs, strict=True))
     finals = np.where(np.arange(len(states)) == states["final"], 0, np.inf)
-    fst = Arcs(states["start"], finals, sources, make_arcs(words, words, costs, targets)).to_fst()
+    fst = Arcs(states["start"], finals, sources, fst_arcs(words, words, costs, targets)).to_fst()
     side = Side({label: word for word, label in labels.items()}, spelled=False)
     return Rules(str(path), dict.fromkeys(choose_rules(str(path), rule, [name], [name]), fst), side, side)

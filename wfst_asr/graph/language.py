@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr import stored
-from wfst_asr.grammar.meaning import Interpreter
+from wfst_asr.grammar.interpreter import Interpreter
 from wfst_asr.graph.file import Groups
 from wfst_asr.graph.options import Options
 from wfst_asr.graph.packed import ARC, CALL, EPSILON, ArcList

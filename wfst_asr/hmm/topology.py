@@ -26,7 +26,7 @@ FINAL = HmmState(NO_PDF, NO_PDF, ())
 
 
 @dataclass(frozen=True)
-class Topology:
+class HmmTopology:
     """An HMM for each phone id. It starts in state 0 and ends in its last state, which is `FINAL`."""
 
     entries: Mapping[int, Hmm]
@@ -56,13 +56,13 @@ class Topology:
         return groups
 
     @classmethod
-    def load(cls, path: StrPath) -> "Topology":
+    def load(cls, path: StrPath) -> "HmmTopology":
         """Read a Kaldi `topo` file."""
         with reading_object(path) as reader:
             return cls.read(reader)
 
     @classmethod
-    def read(cls, reader: KaldiReader) -> "Topology":
+    def read(cls, reader: KaldiReader) -> "HmmTopology":
         reader.expect("<Topology>")
         entries = _read_binary(reader) if reader.binary else _read_text(reader)
         with reader.blamed():

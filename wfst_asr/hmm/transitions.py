@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.errors import FormatError
-from wfst_asr.hmm.topology import Topology
+from wfst_asr.hmm.topology import HmmTopology
 from wfst_asr.hmm.tree import MAX_PDF, ContextTree
 from wfst_asr.io.kaldi_objects import KaldiReader
 from wfst_asr.io.kaldi_writer import KaldiWriter
@@ -20,7 +20,7 @@ class TransitionModel:
     transition-id; their first elements stand for no transition. `log_probs` defaults to the topology's.
     """
 
-    def __init__(self, topology: Topology, tuples: ArrayLike, log_probs: ArrayLike | None = None) -> None:
+    def __init__(self, topology: HmmTopology, tuples: ArrayLike, log_probs: ArrayLike | None = None) -> None:
         self.topology = topology
         self.tuples = np.asarray(tuples, np.int32).reshape(-1, 4)
         if not len(self.tuples) or self.tuples.min() < 0 or self.tuples.max() > MAX_PDF:
@@ -49,7 +49,7 @@ class TransitionModel:
         self.n_pdfs = int(self.tuples[:, 2:].max()) + 1
 
     @classmethod
-    def from_tree(cls, topology: Topology, tree: ContextTree) -> "TransitionModel":
+    def from_tree(cls, topology: HmmTopology, tree: ContextTree) -> "TransitionModel":
         """Make the untrained model that covers every pdf that the tree can give."""
         tuples = []
         for phone in topology.phones:
@@ -83,7 +83,7 @@ class TransitionModel:
     @classmethod
     def read(cls, reader: KaldiReader) -> "TransitionModel":
         reader.expect("<TransitionModel>")
-        topology = Topology.read(reader)
+        topology = HmmTopology.read(reader)
         tag = reader.expect("<Triples>", "<Tuples>")
         columns = [0, 1, 2, 3 if tag == "<Tuples>" else 2]
         size = columns[-1] + 1

@@ -27,7 +27,7 @@ _SPILLED, _NEXT = 5, slice(7, None, 2)
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
-class Arcs(NamedTuple):
+class BackoffArcs(NamedTuple):
     """Word arcs, sorted by (source, word), and one back-off arc a state. An arc on </s> leads to state 0."""
 
     start: int
@@ -39,17 +39,17 @@ class Arcs(NamedTuple):
     backoff_cost: Costs
 
     @classmethod
-    def from_ngram(cls, model: "NGram") -> "Arcs":
+    def from_ngram(cls, model: "NGram") -> "BackoffArcs":
         """List the arcs that can be taken, with states numbered as in the model's `Automaton`."""
         return _possible(_all_arcs(model))
 
 
-def _possible(arcs: Arcs) -> Arcs:
+def _possible(arcs: BackoffArcs) -> BackoffArcs:
     possible = np.isfinite(arcs.cost)
     return arcs._replace(**{name: getattr(arcs, name)[possible] for name in ("source", "word", "cost", "target")})
 
 
-def _all_arcs(model: "NGram") -> Arcs:
+def _all_arcs(model: "NGram") -> BackoffArcs:
     start, suffix, first = 1 + model.start_word, model.suffix, model.first_child
     is_state = first[1:] > first[:-1]
     is_state[start] |= model.backoff[start] != 0
@@ -68,7 +68,9 @@ def _all_arcs(model: "NGram") -> Arcs:
     source = np.empty_like(state)
     for batch in batches(len(state)):
         source[batch] = state[model.context[batch]]
-    return Arcs(int(state[start]), source[1:], model.word[1:], folded[1:], state[1:], backoff_target, backoff_cost)
+    return BackoffArcs(
+        int(state[start]), source[1:], model.word[1:], folded[1:], state[1:], backoff_target, backoff_cost
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +159,8 @@ class Automaton:
         )
         return costs, targets
 
-    def arcs(self) -> Arcs:
-        """Unpack the lists that `Arcs.from_ngram` gives for the same model."""
+    def arcs(self) -> BackoffArcs:
+        """Unpack the lists that `BackoffArcs.from_ngram` gives for the same model."""
         keys, pairs = [np.arange(self.n_words, dtype=np.uint64)], [self.unigrams]
         for batch in batches(len(self.buckets)):
             buckets = self.buckets[batch]
@@ -171,7 +173,7 @@ class Automaton:
         source, word = map(as_ids, np.divmod(key, self.n_words))
         cost, target = _columns(np.concatenate(pairs).take(order, axis=0))
         backoff_cost, backoff_target = _columns(self.backoffs)
-        return _possible(Arcs(self.start, source, word, cost, target, backoff_target, backoff_cost))
+        return _possible(BackoffArcs(self.start, source, word, cost, target, backoff_target, backoff_cost))
 
     def _keys(self, tags: NDArray[np.uint32], buckets: NDArray[np.intp]) -> NDArray[np.uint64]:
         """Undo the hash: a key's is the greatest that has its tag's low bits and a home no later than its bucket."""
@@ -188,7 +190,7 @@ class Automaton:
     def _key_bits(self) -> int:
         return max(32, (self.n_states * self.n_words).bit_length())
 
-    def _fill(self, arcs: Arcs) -> bool:
+    def _fill(self, arcs: BackoffArcs) -> bool:
         """Put the arcs in the buckets, and tell whether the table was roomy enough."""
         for batch in batches(len(arcs.word), self.n_words):
             columns = (pointer(column[batch]) for column in (arcs.source, arcs.word, arcs.cost, arcs.target))

@@ -6,7 +6,7 @@ import numpy as np
 import pynini
 from numpy.typing import ArrayLike
 
-from wfst_asr.fst.arrays import Arcs, make_arcs
+from wfst_asr.fst.arrays import Arcs, fst_arcs
 from wfst_asr.graph.packed import FINAL, FIRST_UNIT, WORD, ArcList
 from wfst_asr.graph.topology import Ctc
 from wfst_asr.hmm.transitions import TransitionModel
@@ -21,7 +21,7 @@ def from_labels(graph: ArcList, ilabels: ArrayLike | None = None) -> pynini.Fst:
     np.minimum.at(finals, graph.sources[ends], graph.arcs["cost"][ends])
     ilabels = np.maximum(labels + 1, 0) if ilabels is None else ilabels
     olabels = np.where(labels == WORD, graph.arcs["olabel"] + 1, 0)
-    arcs = make_arcs(ilabels, olabels, graph.arcs["cost"], graph.arcs["target"])
+    arcs = fst_arcs(ilabels, olabels, graph.arcs["cost"], graph.arcs["target"])
     return Arcs(graph.start, finals, graph.sources.astype(np.intp), arcs).where(~ends).to_fst().arcsort("ilabel")
 
 
@@ -103,4 +103,4 @@ def _transducer(n_states: int, final_states: ArrayLike, *links: Links) -> pynini
     )
     finals = np.full(n_states, np.inf, np.float32)
     finals[np.asarray(final_states)] = 0
-    return Arcs(0, finals, sources, make_arcs(ilabels, olabels, 0, targets)).to_fst().arcsort("olabel")
+    return Arcs(0, finals, sources, fst_arcs(ilabels, olabels, 0, targets)).to_fst().arcsort("olabel")

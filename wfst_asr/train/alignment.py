@@ -10,7 +10,7 @@ from wfst_asr.acoustic.gmm import DiagGmms
 from wfst_asr.acoustic.sparse_scorer import Posteriors, SparseScorer, certain
 from wfst_asr.hmm.network import POSTERIOR, Floats, Spans, bounds
 from wfst_asr.hmm.probabilities import normalised
-from wfst_asr.hmm.topology import Topology
+from wfst_asr.hmm.topology import HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train.graphs import Ints, expanded, pdfs_of
@@ -119,7 +119,7 @@ def leave_out_misfits(corpus: TrainingSet, gmms: DiagGmms, tree: ContextTree, in
         shard.save("runs", runs[kept[np.searchsorted(shard.frames[1:], runs["start"], "right")]])
 
 
-def estimate_transitions(corpus: TrainingSet, topology: Topology, tree: ContextTree) -> TransitionModel:
+def estimate_transitions(corpus: TrainingSet, topology: HmmTopology, tree: ContextTree) -> TransitionModel:
     """Count the aligned transitions. All the phones that share a pdf share its probabilities."""
 
     def count(shard: TrainingShard) -> list[Floats]:

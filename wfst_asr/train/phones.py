@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wfst_asr.hmm.topology import FINAL, Hmm, HmmState, Topology
+from wfst_asr.hmm.topology import FINAL, Hmm, HmmState, HmmTopology
 from wfst_asr.lexicon import Lexicon, PhoneSet
 from wfst_asr.lexicon.phones import without_stress
 
@@ -25,7 +25,7 @@ class Inventory:
     """Each phone has a form for each place in a word. A family is the forms of one sound, stressed or not."""
 
     phones: PhoneSet
-    topology: Topology
+    topology: HmmTopology
     families: dict[str, list[int]]
     traits: list[list[int]]  # the phones at each place in a word, and those with each stress
     quiet: list[int]  # silence and noise, which sound the same in any context
@@ -43,7 +43,7 @@ class Inventory:
             for trait in filter(None, (mark, sound.removeprefix(family))):
                 traits.setdefault(trait, []).append(phone)
         quiet = [p for name, family in families.items() if name == silence or name.upper() in _NOISES for p in family]
-        topology = Topology({phone: _SILENCE if phone in quiet else _SPEECH for phone in range(1, len(forms) + 1)})
+        topology = HmmTopology({phone: _SILENCE if phone in quiet else _SPEECH for phone in range(1, len(forms) + 1)})
         edges = [traits.get(mark, []) + traits.get("_S", []) for mark in ("_B", "_E")]
         names = ["<eps>", *(sound + mark for sound, mark in forms)]
         return cls(PhoneSet(names, silence), topology, families, [*traits.values(), *edges], quiet)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pynini
 
-from wfst_asr.fst.arrays import Arcs, make_arcs
+from wfst_asr.fst.arrays import Arcs, fst_arcs
 from wfst_asr.grammar import tags
 from wfst_asr.grammar.bnf import script
 from wfst_asr.grammar.bnf.expansions import (
@@ -155,7 +155,7 @@ class _Expander:
             self._arc(self._entries[call.rule, call.exit], self._build(call.rule.body, call.exit, call))
         sources, ilabels, olabels, targets = np.array(self._ends).reshape(-1, 4).T
         finals = np.r_[0, np.full(self._states - 1, np.inf)]
-        return Arcs(start, finals, sources, make_arcs(ilabels, olabels, self._costs, targets)).to_fst()
+        return Arcs(start, finals, sources, fst_arcs(ilabels, olabels, self._costs, targets)).to_fst()
 
     def _build(self, part: Expansion, after: int, call: _Call) -> int:
         """Return a state from which `part` leads to `after`."""

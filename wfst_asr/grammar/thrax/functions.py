@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import pynini
 
 from wfst_asr.fst.arrays import Arcs, has
-from wfst_asr.grammar.meaning import character, decode
+from wfst_asr.grammar.interpreter import character, decode
 from wfst_asr.grammar.optimize import optimize as optimize_fst
 from wfst_asr.grammar.thrax.cdrewrite import cdrewrite
 from wfst_asr.grammar.thrax.machine import Machine, Misuse, beside, check_size, through

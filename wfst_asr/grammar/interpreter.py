@@ -1,4 +1,4 @@
-"""Finds what a sentence of a grammar means. A compiled graph stores this, so it imports neither pynini nor lark."""
+"""Semantic interpretation of a grammar's sentences. A graph stores this, so it imports neither pynini nor lark."""
 
 import json
 import re

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from wfst_asr.errors import FormatError
-from wfst_asr.grammar.meaning import Interpreter
+from wfst_asr.grammar.interpreter import Interpreter
 
 CALL = [("tell", "tell"), ("$contact", "Anna Smith"), ("that", "that"), ("$*", "I am late")]
 
@@ -24,7 +24,7 @@ def test_a_stored_interpreter_needs_neither_pynini_nor_lark(calls, tmp_path):
     save_file(calls.to_arrays(), tmp_path / "meaning")
     program = f"""if True:
         import sys, safetensors.numpy
-        from wfst_asr.grammar.meaning import Interpreter
+        from wfst_asr.grammar.interpreter import Interpreter
         print(Interpreter.from_arrays(safetensors.numpy.load_file(sys.argv[1])).interpret({CALL}).written)
         assert not {{"pynini", "lark"}} & set(sys.modules)
     """
