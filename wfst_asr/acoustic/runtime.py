@@ -1,0 +1,104 @@
+"""Runs ONNX networks with ONNX Runtime, which is imported only when the first of them is loaded."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from wfst_asr.cores import usable_cores
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import StrPath
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
+_FATAL = 4  # the runtime's least talkative level: its errors come as exceptions too
+
+_loading = threading.Lock()
+
+
+def n_threads() -> int:
+    """Return how many threads one network takes."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) else usable_cores()
+
+
+def gpu_providers() -> list[str]:
+    """Return the installed runtime's execution providers for GPUs, of which the plain package has none."""
+    return [name for name in _GPU_PROVIDERS if name in _onnxruntime().get_available_providers()]
+
+
+def session(model: StrPath | bytes, *, small: bool = False) -> "InferenceSession":
+    """Load an ONNX file, or its bytes. No operator library is loaded, and no weights from outside the file's folder.
+
+    A `small` network, such as a transducer's joiner, runs on the calling thread: to hand it over would cost more.
+    """
+    onnxruntime = _onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL
+    options.intra_op_num_threads = 1 if small else n_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Without VNNI, x86 sums pairs of u8 × s8 products in 16 bits, which saturate. This makes them u8 × u8 there.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    providers = [*([] if small else gpu_providers()), "CPUExecutionProvider"]
+    if not isinstance(model, bytes):
+        open(model := os.fspath(model), "rb").close()  # for the system's own error, and for `io.guard`
+    with _blaming(model, "load", "copy or export it again"):
+        return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+
+
+class Network:
+    """An ONNX network that is loaded at its first use. Threads may share it, and it survives pickling and forking."""
+
+    def __init__(self, model: StrPath | bytes, *, small: bool = False) -> None:
+        self._model, self._small = model, small
+        self._sessions: dict[int | None, InferenceSession] = {}  # by process, or under None if it has no threads
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sessions": {}}
+
+    @property
+    def session(self) -> "InferenceSession":
+        if loaded := self._sessions.get(None) or self._sessions.get(os.getpid()):
+            return loaded
+        # A fork leaves a session's threads behind. The child keeps that session, as freeing it would wait for them.
+        owner = None if self._small or (n_threads() == 1 and not gpu_providers()) else os.getpid()
+        with _loading:
+            if owner not in self._sessions:
+                self._sessions[owner] = session(self._model, small=self._small)
+        return self._sessions[owner]
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+        """Return all the outputs, in the network's order."""
+        loaded = self.session
+        with _blaming(self._model, "run", "keep the files of one model together"):
+            return loaded.run(None, inputs)
+
+
+@cache
+def _onnxruntime() -> ModuleType:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to Microsoft
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # Windows does not read the variable
+    onnxruntime.set_default_logger_severity(_FATAL)
+    return onnxruntime
+
+
+@contextmanager
+def _blaming(model: StrPath | bytes, action: str, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # the runtime's errors have no common base
+        cause = " ".join(re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error)).replace(";", ",").split())
+        name = "the network" if isinstance(model, bytes) else os.fspath(model)
+        raise FormatError(f"{name}: ONNX Runtime cannot {action} it ({cause[-300:]}); {fix}") from error
