@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+import av
 import numpy as np
 import pynini
 import pywrapfst
@@ -136,11 +137,24 @@ def _inputs(folder: Path) -> Iterator[Target]:
     tone = np.sin(np.arange(400) / 3) / 2
     for suffix, kind in {"wav": "WAV", "flac": "FLAC", "aiff": "AIFF", "sph": "NIST", "au": "AU"}.items():
         yield sample(folder / f"audio/a.{suffix}", read, CUTS, saved(soundfile.write, tone, 8000, format=kind))
+    long = np.random.default_rng(0).uniform(-0.5, 0.5, 20_000)
+    for suffix, notices in {"ogg": CUTS, "mp3": NOTHING}.items():
+        yield sample(folder / f"audio/a.{suffix}", read, notices, saved(soundfile.write, long, 8000, format=suffix))
+    for suffix, format, codec in (("m4a", "ipod", "aac"), ("webm", "webm", "libopus")):
+        yield sample(folder / f"audio/a.{suffix}", read, CUTS, saved(_encode, long[:4000], format, codec))
     wav = saved(soundfile.write, tone, 8000, format="WAV")
     yield sample(folder / "audio/wav.ark", read, CUTS, b"one " + wav)
     (folder / "data/a.wav").write_bytes(wav)
     (folder / "data/wav.scp").write_text("r a.wav\n")
     yield sample(folder / "data/segments", lambda path: read(path.parent), NOTHING, b"a r 0 0.02\nb r 0.01 -1 0\n")
+
+
+def _encode(stream: io.BytesIO, samples: np.ndarray, format: str, codec: str) -> None:
+    with av.open(stream, "w", format) as container:
+        track = container.add_stream(codec, 8000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None], "dbl", "mono")
+        frame.rate, frame.pts = 8000, 0
+        container.mux([*track.encode(frame), *track.encode(None)])
 
 
 def _models(folder: Path) -> Iterator[Target]:

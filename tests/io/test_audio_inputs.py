@@ -43,13 +43,6 @@ def test_any_format_rate_and_channel_count_gives_the_same_sound(tmp_path, suffix
     assert_allclose(heard[1000:-1000], tone(16000, 4)[1000:-1000] / channels, atol=error)
 
 
-def test_a_cut_file_is_not_taken_for_a_short_one():
-    with pytest.warns(InputWarning, match="cut short, after 0.50 s"):
-        Audio.open(encoded(tone(16000))[:-16000])
-    with pytest.raises(FormatError, match="cannot decode"):
-        Audio.open(encoded(tone(16000), "FLAC")[:-1000]).samples()
-
-
 def test_a_long_recording_is_read_in_flat_memory(tmp_path):
     soundfile.write(tmp_path / "x.wav", np.zeros(16000 * 600, np.int16), 16000)
     tracemalloc.start()
@@ -84,6 +77,16 @@ def test_a_folder_gives_one_kind_of_file_with_distinct_ids(tmp_path, monkeypatch
     np.save("d/m.npy", np.ones((1, 1)))
     assert [key.replace("\\", "/") for key in load_all("d", prefer_audio=True)] == ["d/a/x.wav", "d/b/x.wav", "y"]
     assert list(load_all("d")) == ["m"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
+def test_a_linked_folder_is_read_once(tmp_path):
+    for name in ("corpus/a.wav", "elsewhere/b.wav"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(encoded(tone(16000)))
+    for link, target in {"corpus/one": "elsewhere", "corpus/two": "elsewhere", "elsewhere/back": "corpus"}.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert [utterance.id for utterance in read_inputs(tmp_path / "corpus")] == ["a", "b"]
 
 
 @pytest.mark.parametrize("kind", ["raw", "WAV", "FLAC", "ark"])

@@ -56,7 +56,7 @@ def test_the_fuzzer_sees_each_kind_of_fault(fuzzing, tmp_path, monkeypatch, read
 
 
 def encoded(kind):
-    soundfile.write(stream := io.BytesIO(), np.sin(np.arange(20_000) / 3) / 2, 8000, format=kind)
+    soundfile.write(stream := io.BytesIO(), np.random.default_rng(0).uniform(-0.5, 0.5, 40_000), 8000, format=kind)
     return stream.getvalue()
 
 
@@ -64,14 +64,14 @@ def encoded(kind):
 @pytest.mark.parametrize("kind", ["WAV", "AIFF", "NIST", "AU", "W64", "RF64", "OGG", "FLAC"])
 def test_audio_that_is_cut_short_is_reported(kind):
     whole = encoded(kind)
-    assert len(Audio.open(whole).samples()) == 20_000
+    assert len(Audio.open(whole).samples()) == 40_000
     with pytest.warns(InputWarning, match="cut short"):
         Audio.open(whole[: whole.rindex(b"\xff\xf8") if kind == "FLAC" else -100]).samples()
 
 
 def test_audio_with_no_header_is_refused(tmp_path):
     (tmp_path / "a.au").write_bytes(encoded("AU")[4:])
-    with pytest.raises(FormatError, match="no header"):
+    with pytest.raises(FormatError, match="cannot decode"):
         Audio.open(tmp_path / "a.au")
 
 

@@ -19,8 +19,7 @@ import xxhash
 
 from wfst_asr.batch.work import Done, Item, Task
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.io.files import blaming_writes
-from wfst_asr.io.utterance import stamps
+from wfst_asr.io.files import blaming_writes, stamps
 
 VERSION = 2
 

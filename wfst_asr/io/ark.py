@@ -8,9 +8,10 @@ from typing import Any
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
+from wfst_asr.io.files import cannot_open
 from wfst_asr.io.kaldi_objects import KaldiReader, Layout, parse_matrix
 from wfst_asr.io.text import compose
-from wfst_asr.io.utterance import Matrix, Source, Utterance, as_matrix, cannot_open
+from wfst_asr.io.utterance import Matrix, Source, Utterance, as_matrix
 
 WAV = "WAV"
 TEXT = "text"
@@ -50,6 +51,14 @@ def read_entry(reader: KaldiReader) -> Source:
     """Read the matrix or WAV file that starts here."""
     layout, data = _begin_entry(reader)
     return _decode(layout, data + reader.raw(layout.size - len(data)), reader.place)
+
+
+def read_wav(reader: KaldiReader) -> bytes:
+    """Return the bytes of the WAV file that starts here."""
+    layout, data = _begin_entry(reader)
+    if layout.kind != WAV:
+        raise reader.error("this is a matrix, not a recording", "cut segments from audio only")
+    return data + reader.raw(layout.size - len(data))
 
 
 def _begin_entry(reader: KaldiReader) -> tuple[Layout, bytes]:

@@ -1,20 +1,24 @@
 """Sound from files, pipes or memory, read in blocks, as one channel at any rate."""
 
-import io
+import math
 import os
-import re
-import sys
+import struct
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import chain, groupby
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wfst_asr.errors import FormatError, warn
-from wfst_asr.io.files import reading
+from wfst_asr.errors import FormatError
+from wfst_asr.io.files import reading, suffix_of
+from wfst_asr.io.sound_framing import MARKS, MPEG_MARK
+
+if TYPE_CHECKING:
+    from wfst_asr.io.sound_file import Frame, SoundFile
 
 Samples = NDArray[np.float32]
 
@@ -22,21 +26,30 @@ MIN_RATE, MAX_RATE = 1000, 1_000_000
 MAX_CHANNELS = 64  # of an array; one with more is surely [channels, samples]
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 SUFFIXES = frozenset(
-    {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".au", ".caf", ".sph", ".w64", ".m4a", ".webm"}
+    f".{name}"
+    for names in (
+        "wav w64 rf64 aif aiff aifc au caf sph flac wv mp3 mp2 ogg oga opus m4a m4b aac ac3 amr wma mka weba",
+        "mp4 m4v mov 3gp mkv webm ogv avi wmv flv mpg mpeg mts m2ts",
+    )
+    for name in names.split()
 )
 RAW_SUFFIXES = frozenset({".raw", ".pcm"})
 FULL_SCALE = 32768
 
 _BLOCK = 1 << 16
-_SIZES = re.compile(r"^ *(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)\)", re.M)
-_SPHERE_LENGTH = re.compile(rb"^sample_count -i (\d{1,18})$", re.M)
-_SPHERE_HEADER = 1024
-_UNKNOWN_SIZE = 0x7F000000  # what was written to a pipe claims no size, or one at least as large
-_MAGIC = re.compile(rb"(RIFF|RF64)....WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|\xff[\xe0-\xfb]|NIST_1A|FORM....AIF", re.S)
+_WAV_FORMAT = struct.Struct("<HHI6xH")  # the coding, channels, rate and bits of a sample
+_WAV_PCM = (1, 0xFFFE)
 
 
 def looks_like_audio(start: bytes) -> bool:
-    return bool(_MAGIC.match(start))
+    return bool(MARKS.match(start) or MPEG_MARK.match(start))
+
+
+def is_sound_file(path: str) -> bool:
+    if suffix_of(path) in SUFFIXES:
+        return True
+    with open(path, "rb") as stream:
+        return looks_like_audio(stream.read(16))
 
 
 @dataclass(frozen=True)
@@ -45,8 +58,9 @@ class Audio:
 
     rate: int
     place: str
-    read: Callable[[], Iterable[Samples]]
+    read: Callable[[], Iterable[Samples]]  # yields [samples, channels]
     live: bool = False
+    channels: int = 1
 
     def __post_init__(self) -> None:
         _check_rate(self.rate, self.place)
@@ -54,7 +68,8 @@ class Audio:
     @classmethod
     def of(cls, samples: ArrayLike, rate: int) -> "Audio":
         """Wrap [samples] or [samples, channels]: floats from -1 to 1, or integers that fill their type's range."""
-        return cls(rate, "samples", partial(_split, to_samples(samples)))
+        array = _floats(_checked(samples), "samples")
+        return cls(rate, "samples", partial(_split, array), channels=array.shape[1])
 
     @classmethod
     def open(
@@ -66,29 +81,46 @@ class Audio:
         channel: int | None = None,
     ) -> "Audio":
         """Refer to a sound file, or the bytes of one, from `start` to `end` seconds. Channels are mixed by default."""
+        from wfst_asr.io.sound_file import SoundFile
+
         place = place or ("audio" if isinstance(file, bytes) else str(file))
-        with _sound(file, place) as sound:
-            rate, length, channels = sound.samplerate, sound.frames, sound.channels
-            if _is_cut(sound, file):
-                _warn_of_cut(place, length / rate)
-        if end is not None and (start >= length / rate or end > length / rate + MAX_OVERSHOOT):
-            raise FormatError(f"{place}: the recording ends at {length / rate:.2f} s, before {end} s; mend the segment")
-        if channel is not None and channel >= channels:
-            raise FormatError(f"{place}: there is no channel {channel}; choose from 0 to {channels - 1}")
-        last = length if end is None else min(length, round(end * rate))
-        return cls(rate, place, partial(_decode, file, place, round(start * rate), last, channel))
+        sound = SoundFile(file, place)
+        audio = cls(sound.rate, place, partial(_segment, sound, place, start, end), channels=sound.channels)
+        if (start and start >= sound.claimed_seconds) or (end or 0) > sound.claimed_seconds + MAX_OVERSHOOT:
+            for _ in audio.read():  # the header may be wrong; if it is right, this refuses the segment now
+                pass
+        return audio if channel is None else audio.channel(channel)
 
     @classmethod
     def raw(cls, path: str, rate: int) -> "Audio":
-        """Refer to headerless 16-bit little-endian mono samples; `-` is standard input."""
+        """Refer to 16-bit little-endian mono samples; `-` is standard input. If they have a header, it is obeyed."""
         if path != "-" and not os.path.exists(path):
             raise FormatError(f"{path}: there is no such file; check the path")
-        return cls(rate, path, partial(_raw, path), live=path == "-" or not os.path.isfile(path))
+        live = path == "-" or not os.path.isfile(path)
+        with ExitStack() as stack:
+            stream = stack.enter_context(reading(path))
+            head, channels = stream.read(12), 1
+            if live and head.startswith(b"RIFF") and head.endswith(b"WAVE"):
+                head, form = _wav_header(stream, head)
+                if form:
+                    head, (channels, rate) = b"", form
+            if MARKS.match(head):
+                return cls.open(head + stream.read(), path)
+            if not live:
+                return cls(rate, path, partial(_raw_file, path))
+            return cls(rate, path, partial(_raw, stack.pop_all(), stream, head, channels), True, channels)
+
+    def channel(self, number: int) -> "Audio":
+        """Return one of its channels, counted from 0."""
+        if not 0 <= number < self.channels:
+            raise FormatError(f"{self.place}: there is no channel {number}; choose from 0 to {self.channels - 1}")
+        return replace(self, read=partial(_column, self.read, number), channels=1)
 
     def blocks(self, rate: int | None = None) -> Iterator[Samples]:
+        """Yield the mean of the channels, at `rate`."""
         resampler = Resampler(self.rate, rate or self.rate)
         for block in self.read():
-            yield resampler.accept(block)
+            yield resampler.accept(_mono(block))
         yield resampler.finish()
 
     def samples(self, rate: int | None = None) -> Samples:
@@ -116,6 +148,10 @@ class Resampler:
 
 def to_samples(samples: ArrayLike) -> Samples:
     """Return one channel of float32 from -1 to 1."""
+    return _mono(_floats(_checked(samples), "samples"))
+
+
+def _checked(samples: ArrayLike) -> NDArray[Any]:
     array = np.asarray(samples)
     shaped = array.ndim == 1 or (array.ndim == 2 and 0 < array.shape[1] <= MAX_CHANNELS)
     if not shaped or (array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32)):
@@ -123,17 +159,25 @@ def to_samples(samples: ArrayLike) -> Samples:
             f"samples: {array.dtype} of shape {array.shape} is not audio; give floats, int16 or int32, "
             "shaped [samples] or [samples, channels]"
         )
-    return _mono(array, "samples")
+    return array[:, None] if array.ndim == 1 else array
 
 
-def _mono(array: NDArray[Any], place: str) -> Samples:
-    if array.dtype.kind == "i":
-        array = array.astype(np.float32) / -np.iinfo(array.dtype).min
-    elif not np.isfinite(array).all():
+def _floats(array: NDArray[Any], place: str) -> Samples:
+    if array.dtype.kind != "f":
+        limits = np.iinfo(array.dtype)
+        floats = array.astype(np.float32) / np.float32(2.0 ** (limits.bits - 1))
+        return floats if limits.min else floats - 1
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = array.astype(np.float32, copy=False)
+    if not np.isfinite(floats).all():
         raise FormatError(f"{place}: a sample is NaN or infinite; make the recording again")
-    if array.ndim == 2:
-        array = sum(array.T[1:], array[:, 0]) / array.shape[1]  # several times as fast as a mean along rows
-    return np.ascontiguousarray(array, np.float32)
+    return floats
+
+
+def _mono(block: Samples) -> Samples:
+    if block.shape[1] == 1:
+        return np.ascontiguousarray(block[:, 0])
+    return sum(block.T[1:], block[:, 0]) / block.shape[1]  # several times as fast as a mean along rows
 
 
 def _check_rate(rate: int, place: str) -> None:
@@ -145,56 +189,66 @@ def _split(samples: Samples) -> Iterator[Samples]:
     return (samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK))
 
 
-@contextmanager
-def _sound(file: Any, place: str) -> Iterator[Any]:
-    import soundfile
-
-    try:
-        if isinstance(file, bytes):
-            file = io.BytesIO(file)
-        else:
-            open(file, "rb").close()  # libsndfile would say only "System error"
-            file = os.fspath(file) if sys.platform == "win32" else os.fsencode(file)
-        with soundfile.SoundFile(file) as sound:
-            if sound.format == "RAW":  # libsndfile takes any bytes named .au for 8 kHz µ-law
-                raise FormatError(f"{place}: the audio has no header; convert it to WAV, or copy it again")
-            yield sound
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise FormatError(f"{place}: cannot decode the audio ({cause}); convert it to WAV, FLAC, MP3 or Ogg") from error
-    except OSError as error:
-        raise FormatError(f"{place}: cannot read {error.filename} ({error.strerror}); check the path") from error
+def _column(read: Callable[[], Iterable[Samples]], number: int) -> Iterator[Samples]:
+    return (block[:, number, None] for block in read())
 
 
-def _is_cut(sound: Any, file: Any) -> bool:
-    """libsndfile reads a file that lacks its end without complaint, and at most notes it in its log."""
-    if sound.format == "NIST":
-        with io.BytesIO(file) if isinstance(file, bytes) else open(file, "rb") as stream:
-            claimed = _SPHERE_LENGTH.search(stream.read(_SPHERE_HEADER))
-        return bool(claimed and sound.frames < int(claimed[1]))
-    sizes = _SIZES.search(log := sound.extra_info)
-    return "File ended unexpectedly" in log or bool(sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE)
+def _segment(sound: "SoundFile", place: str, start: float, end: float | None) -> Iterator[Samples]:
+    """Yield the samples from `start` to `end` seconds, in blocks."""
+    first, last = round(start * sound.rate), math.inf if end is None else round(end * sound.rate)
+    position, n_held = 0, 0
+    held: list[NDArray[Any]] = []
+    for frame in _alike(sound.frames(start), sound.rate, sound.channels, place):
+        wanted = frame[max(0, first - position) : int(min(last - position, len(frame)))]
+        for piece in _split(wanted) if len(wanted) > _BLOCK else [wanted] if len(wanted) else []:
+            if held and (n_held >= _BLOCK or piece.dtype != held[0].dtype):
+                yield _floats(np.concatenate(held), place)
+                held, n_held = [], 0
+            held.append(piece)
+            n_held += len(piece)
+        if (position := position + len(frame)) >= last:
+            break
+    length = position / sound.rate
+    if (start and start >= length) or (end or 0) > length + MAX_OVERSHOOT:
+        raise FormatError(f"{place}: the recording ends at {length:.2f} s, before {end or start} s; mend the segment")
+    if held:
+        yield _floats(np.concatenate(held), place)
 
 
-def _warn_of_cut(place: str, seconds: float) -> None:
-    warn(f"{place}: the file is cut short, after {seconds:.2f} s; copy it again to have the rest")
+def _alike(frames: Iterator["Frame"], rate: int, channels: int, place: str) -> Iterator[NDArray[Any]]:
+    """Give the later parts of a joined file the rate and the channels of the first, by way of one channel."""
+    for form, run in groupby(frames, lambda frame: (frame[0], frame[1].shape[1])):
+        if form == (rate, channels):
+            yield from (samples for _, samples in run)
+            continue
+        _check_rate(form[0], place)
+        resampler = Resampler(form[0], rate)
+        mixed = (resampler.accept(_mono(_floats(samples, place))) for _, samples in run)
+        for block in chain(mixed, map(Resampler.finish, [resampler])):
+            yield np.broadcast_to(block[:, None], (len(block), channels))
 
 
-def _decode(file: Any, place: str, first: int, last: int, channel: int | None) -> Iterator[Samples]:
-    with _sound(file, place) as sound:
-        if first:
-            sound.seek(first)
-        sound.seekable = lambda: False  # or soundfile seeks after each read, which garbles MP3
-        while first < last and len(block := sound.read(min(_BLOCK, last - first), "float32", always_2d=True)):
-            first += len(block)
-            yield _mono(block if channel is None else block[:, channel], place)
-        if sound.format == "FLAC" and first < last < _UNKNOWN_SIZE:  # it was cut between two frames
-            _warn_of_cut(place, first / sound.samplerate)
+def _wav_header(stream: IO[bytes], head: bytes) -> tuple[bytes, tuple[int, int] | None]:
+    """Read on to the samples. Return all that has been read and, if they are 16-bit PCM, their channels and rate."""
+    form = None
+    while len(chunk := stream.read(8)) == 8 and not chunk.startswith(b"data") and len(head) < _BLOCK:
+        size = min(int.from_bytes(chunk[4:], "little"), _BLOCK)
+        head += chunk + (body := stream.read(size + size % 2))
+        if chunk.startswith(b"fmt ") and len(body) >= _WAV_FORMAT.size:
+            coding, channels, rate, bits = _WAV_FORMAT.unpack_from(body)
+            form = (channels, rate) if coding in _WAV_PCM and bits == 16 and channels else None
+    return head + chunk, form if chunk.startswith(b"data") else None
 
 
-def _raw(path: str) -> Iterator[Samples]:
-    stream: Any
-    with reading(path) as stream:
-        while data := stream.read1(2 * _BLOCK):  # whatever has arrived, so that a live stream is not held up
-            data += stream.read(len(data) % 2)
-            yield to_samples(np.frombuffer(data, "<i2", len(data) // 2))
+def _raw_file(path: str) -> Iterator[Samples]:
+    stack = ExitStack()
+    return _raw(stack, stack.enter_context(reading(path)), b"", 1)
+
+
+def _raw(closing: ExitStack, stream: Any, data: bytes, channels: int) -> Iterator[Samples]:
+    size = 2 * channels
+    with closing:
+        while data := data + stream.read1(2 * _BLOCK):  # whatever has arrived, so that a live stream is not held up
+            data += stream.read(-len(data) % size)
+            yield _floats(np.frombuffer(data, "<i2", len(data) // size * channels).reshape(-1, channels), "samples")
+            data = b""

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -122,3 +122,17 @@ def check_folder(path: StrPath) -> None:
     """Refuse an output whose folder is missing, before any long work is done for it."""
     if not (folder := Path(path).resolve().parent).is_dir():
         raise FormatError(f"{path}: the folder {folder} does not exist; create it or choose another path")
+
+
+def stamps(paths: Iterable[str]) -> tuple[tuple[str, int, int], ...]:
+    """Return the size and time of change of each file that exists, by which to tell that none has changed."""
+    found = []
+    for path in paths:
+        with suppress(OSError, ValueError):
+            status = os.stat(path)
+            found.append((path, status.st_size, status.st_mtime_ns))
+    return tuple(found)
+
+
+def cannot_open(place: str, error: OSError) -> str:
+    return f"{place}: cannot read {error.filename or 'it'} ({error.strerror or error}); check the path"

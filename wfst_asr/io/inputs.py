@@ -15,12 +15,12 @@ from wfst_asr.errors import FormatError, warn
 from wfst_asr.io import audio
 from wfst_asr.io.ark import read_ark
 from wfst_asr.io.audio import Audio
-from wfst_asr.io.files import StrPath, reading, suffix_of
+from wfst_asr.io.files import StrPath, cannot_open, compression_of, reading, suffix_of
 from wfst_asr.io.numpy_files import load_npy, read_npz
 from wfst_asr.io.scp import read_scp, read_segments, running
 from wfst_asr.io.text import compose, read_lines
 from wfst_asr.io.transcripts import read_utt2spk
-from wfst_asr.io.utterance import Utterance, cannot_open
+from wfst_asr.io.utterance import Utterance
 
 _OPTION = r"(?:t|b|o|no|s|ns|cs|ncs|p|np|bg)"  # Kaldi's hints, none of which changes a reading in order
 _SPECIFIER = re.compile(rf"(?:{_OPTION},)*(ark|scp)(?:,{_OPTION})*:(.*)", re.S)
@@ -78,13 +78,7 @@ def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
     tables = [str(folder / name) for name in ("feats.scp", "wav.scp")[prefer_audio:] if (folder / name).is_file()]
     if tables:
         return tables[:1]
-    paths = [
-        os.path.join(parent, name)
-        for parent, _, names in os.walk(folder)
-        if not any(part.startswith(".") for part in Path(parent).relative_to(folder).parts)
-        for name in names
-        if not name.startswith(".")
-    ]
+    paths = list(_files_under(str(folder), {os.path.realpath(folder)}))
     matrices, sounds = (
         sorted(path for path in paths if suffix_of(path) in kind)
         for kind in (_MATRIX_SUFFIXES, audio.SUFFIXES | audio.RAW_SUFFIXES)
@@ -93,6 +87,20 @@ def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
         kind = "audio" if prefer_audio else "matrices"
         logging.getLogger(__name__).info("%s holds both matrices and audio; reading the %s", folder, kind)
     return (sounds or matrices) if prefer_audio else (matrices or sounds)
+
+
+def _files_under(folder: str, seen: set[str]) -> Iterator[str]:
+    """Yield the files that are not hidden. A link to a folder is followed, unless that folder has been `seen`."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name)):
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield entry.path
+        elif (real := os.path.realpath(entry)) not in seen and os.access(real, os.R_OK):
+            seen.add(real)
+            yield from _files_under(entry.path, seen)
+        elif real not in seen:
+            warn(f"{entry.path}: this folder cannot be read, and is left out; check its permissions")
 
 
 @dataclass
@@ -121,12 +129,12 @@ class _Reader:
             return read_npz(name)
         if suffix == ".npy":
             return [Utterance(self.id(name), name, partial(load_npy, path, name), files=(path,))]
-        if suffix in audio.SUFFIXES and os.path.isfile(name):
-            return [Utterance(self.id(name), name, partial(Audio.open, path, name), files=(path,))]
         if suffix in audio.RAW_SUFFIXES or (name == "-" and self.sample_rate):
             if not self.sample_rate:
                 raise FormatError(f"{name}: raw samples do not say their rate; give it with --sample-rate")
             return [Utterance(self.id(name), name, partial(Audio.raw, path, self.sample_rate), files=(path,))]
+        if os.path.isfile(name) and not compression_of(name) and audio.is_sound_file(name):
+            return [Utterance(self.id(name), name, partial(Audio.open, path, name), files=(path,))]
         return self._stream(name)
 
     def _stream(self, name: str) -> Iterator[Utterance]:
@@ -134,7 +142,7 @@ class _Reader:
         with running(name, name, self.allow_commands) if name.endswith("|") else reading(name) as stream:
             if not hasattr(stream, "peek"):  # standard input that a host program has replaced
                 stream = io.BufferedReader(io.BytesIO(stream.read()))
-            if audio.looks_like_audio(stream.peek(16)):
+            if audio.looks_like_audio(stream.peek(16)) or suffix_of(name) in audio.SUFFIXES:
                 yield Utterance(self.id(name), name, partial(Audio.open, stream.read(), name))
             else:
                 yield from read_ark(stream, name)

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from wfst_asr.errors import FormatError
+from wfst_asr.io.files import cannot_open
 from wfst_asr.io.text import compose
-from wfst_asr.io.utterance import Matrix, Utterance, as_matrix, cannot_open
+from wfst_asr.io.utterance import Matrix, Utterance, as_matrix
 
 MAX_EXPANSION = 1100  # deflate cannot shrink data by more
 

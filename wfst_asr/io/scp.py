@@ -12,13 +12,13 @@ from typing import Any
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io import audio
-from wfst_asr.io.ark import read_entry
+from wfst_asr.io.ark import read_entry, read_wav
 from wfst_asr.io.audio import Audio
-from wfst_asr.io.files import command_words, reading
+from wfst_asr.io.files import cannot_open, command_words, compression_of, reading, stamps, suffix_of
 from wfst_asr.io.kaldi_objects import KaldiReader, reader_of
 from wfst_asr.io.numpy_files import load_npy
 from wfst_asr.io.text import fields, read_lines
-from wfst_asr.io.utterance import Matrix, Source, Utterance, cannot_open, stamps
+from wfst_asr.io.utterance import Matrix, Source, Utterance
 
 ROW_OVERSHOOT = 3  # Kaldi lets a range pass the last row by this much, for the frames that a segment's edges lose
 
@@ -27,7 +27,7 @@ _WITHIN = re.compile(r":\d+(\[.*\])?$|\[.*\]$")
 _RANGE = re.compile(r"(?:(\d{1,10}):(\d{1,10})|:)(?:,(?:(\d{1,10}):(\d{1,10})|:))?")
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Target:
     """What follows the key on one line."""
 
@@ -43,9 +43,17 @@ class _Target:
         return self._whole()
 
     def load_segment(self, place: str, *segment: Any) -> Audio:
-        if not self.text.endswith("|"):
-            return Audio.open(self._path(self.text), place, *segment)
-        return Audio.open(_recording(self.text, self.place, self.allow_commands, stamps(self.files)), place, *segment)
+        name, offset = self._location()
+        if offset is None and not self.text.endswith("|") and not compression_of(name):
+            return Audio.open(self._path(name), place, *segment)
+        return Audio.open(_recording(self, stamps(self.files)), place, *segment)
+
+    def recording(self) -> bytes:
+        """Return the sound file that a command writes, or that is inside another file."""
+        if self.text.endswith("|"):
+            return _output(self.text, self.place, self.allow_commands)
+        with self._opened() as stream:
+            return stream.read() if self._location()[1] is None else read_wav(KaldiReader(stream, self.place))
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -56,19 +64,25 @@ class _Target:
             if audio.looks_like_audio(output := _output(self.text, self.place, self.allow_commands)):
                 return Audio.open(output, self.place)
             return read_entry(reader_of(output, self.place))
+        name, offset = self._location()
+        if name.lower().endswith(".npy"):
+            return load_npy(self._path(name), self.place)
+        with self._opened() as stream:
+            if offset is None and (suffix_of(name) in audio.SUFFIXES or audio.looks_like_audio(stream.peek(16))):
+                return Audio.open(stream.read() if compression_of(name) else self._path(name), self.place)
+            return read_entry(KaldiReader(stream, self.place))
+
+    def _location(self) -> tuple[str, int | None]:
         name, _, offset = self.text.rpartition(":")
-        if not (name and offset.isdecimal() and len(offset) < 16):
-            name, offset = self.text, ""
-        path, suffix = self._path(name), os.path.splitext(name)[1].lower()
-        if suffix == ".npy":
-            return load_npy(path, self.place)
-        stream: Any
+        return (name, int(offset)) if name and offset.isdecimal() and len(offset) < 16 else (self.text, None)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        name, offset = self._location()
         try:
-            with reading(path) as stream:
-                if not offset and (suffix in audio.SUFFIXES or audio.looks_like_audio(stream.peek(16))):
-                    return Audio.open(path, self.place)
-                stream.seek(int(offset or 0))
-                return read_entry(KaldiReader(stream, self.place))
+            with reading(self._path(name)) as stream:
+                stream.seek(offset or 0)
+                yield stream
         except OSError as error:
             raise FormatError(cannot_open(self.place, error)) from error
 
@@ -93,9 +107,9 @@ def _output(pipe: str, place: str, allowed: bool) -> bytes:
 
 
 @lru_cache(maxsize=1)
-def _recording(pipe: str, place: str, allowed: bool, version: object) -> bytes:
-    """Segments in a row share one run of their command in each process."""
-    return _output(pipe, place, allowed)
+def _recording(target: _Target, version: object) -> bytes:
+    """Segments in a row share one run of their command, or one reading of their archive, in each process."""
+    return target.recording()
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """One input to decode, as a reference that is read only when asked."""
 
-import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -57,17 +55,3 @@ def as_matrix(array: NDArray[Any], place: str) -> Matrix:
         return array
     with np.errstate(over="ignore", invalid="ignore"):
         return np.array(array, np.float32, order="C")
-
-
-def stamps(paths: Iterable[str]) -> tuple[tuple[str, int, int], ...]:
-    """Return the size and time of change of each file that exists, by which to tell that none has changed."""
-    found = []
-    for path in paths:
-        with suppress(OSError, ValueError):
-            status = os.stat(path)
-            found.append((path, status.st_size, status.st_mtime_ns))
-    return tuple(found)
-
-
-def cannot_open(place: str, error: OSError) -> str:
-    return f"{place}: cannot read {error.filename or 'it'} ({error.strerror or error}); check the path"
