@@ -46,7 +46,8 @@ def _load(model: StrPath | Scoring) -> AcousticModel:
     if mdl := find_mdl(Path(name)):
         return GmmModel.load(name) if has_gaussians(mdl) else Nnet3Model(name)
     if not is_hub_model(model):
-        cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else "this is not a folder"
+        cause = "this is not a folder" if os.path.exists(name) else "it does not exist"
+        cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else cause
         raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
     for architecture in architectures(name):
         for kind in _HUB_MODELS:

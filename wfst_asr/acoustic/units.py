@@ -34,6 +34,7 @@ class Units(ABC):
 class TokenUnits(Units):
     tokens: list[str]
     blank: int
+    boundary: str | None = None  # the token that parts words, if the model names one
 
     @property
     def n_columns(self) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.hub import HubModel, read_json
+from wfst_asr.acoustic.hub import HubModel
+from wfst_asr.acoustic.hub_files import read_json
 from wfst_asr.acoustic.windows import loudness
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Samples

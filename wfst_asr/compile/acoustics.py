@@ -73,9 +73,9 @@ def read_acoustics(
             if lexicon is not None:
                 raise FormatError(f"{loaded.name} writes words by itself; leave out --lexicon")
             return _ctc(byte_tokens(), None, silence, encoding)
-        case TokenUnits(names, blank):
-            token_options["blank"] = blank if token_options["blank"] is None else token_options["blank"]
-            acoustics = _ctc(read_tokens(names, **token_options), lexicon, silence, encoding)
+        case TokenUnits(names, blank, boundary):
+            own = read_tokens(names, blank=blank, boundary=boundary)
+            acoustics = _ctc(read_tokens(own, **token_options), lexicon, silence, encoding)
         case PhoneUnits() as units:
             phones, kind = PhoneSet(units.phones, silence, loaded.name), loaded.kind or "hybrid"
             hmm = hmm_topology(units.transitions, units.tree, phones, DEFAULTS[kind].self_loop_scale)

@@ -108,9 +108,8 @@ def _load(lm: Any, encoding: str) -> Any:
 
             return CausalModel(os.fspath(lm))
         if not os.path.exists(lm) or os.path.isdir(lm):
-            raise FormatError(
-                f"{lm}: this is no file and no Hugging Face folder; for a model's name, write OWNER/MODEL"
-            )
+            cause = "this folder has no config.json" if os.path.isdir(lm) else "it does not exist"
+            raise FormatError(f"{lm}: {cause}; give an n-gram's file, or a Hugging Face folder or OWNER/MODEL")
         from wfst_asr.lm.load import load
 
         lm = Graph.load(lm) if os.fspath(lm).endswith(".wfst") else load(lm, encoding)
