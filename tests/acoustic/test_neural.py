@@ -44,7 +44,7 @@ def test_damaged_settings_are_refused(tmp_path, name, content):
 def test_what_is_no_model_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "exp").mkdir()
-    for name, cause in (("exp", "neither final.mdl nor"), ("exp/tri9", "not exist"), ("./a/b", "not exist")):
+    for name, cause in (("exp", "no final.mdl"), ("exp/tri9", "not exist"), ("./a/b", "not exist")):
         with pytest.raises(FormatError, match=cause):
             load_model(name)
     with pytest.raises(UnsupportedError, match="not a CTC model"):

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
+from wfst_asr.acoustic.exported.folder import ExportFolder
+from wfst_asr.acoustic.exported.model import load_export
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.hmm_model import has_gaussians
 from wfst_asr.acoustic.hub import architectures, is_hub_model
@@ -45,9 +47,11 @@ def _load(model: StrPath | Scoring) -> AcousticModel:
     name = os.fspath(model)
     if mdl := find_mdl(Path(name)):
         return GmmModel.load(name) if has_gaussians(mdl) else Nnet3Model(name)
+    if folder := ExportFolder.local(name):
+        return load_export(folder)
     if not is_hub_model(model):
         cause = "this is not a folder" if os.path.exists(name) else "it does not exist"
-        cause = "it has neither final.mdl nor config.json" if os.path.isdir(name) else cause
+        cause = "it has no final.mdl, config.json or ONNX file" if os.path.isdir(name) else cause
         raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
     for architecture in architectures(name):
         for kind in _HUB_MODELS:
