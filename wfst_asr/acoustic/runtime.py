@@ -9,6 +9,7 @@ from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.cores import usable_cores
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
 
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 _FATAL = 4  # the runtime's least talkative level: its errors come as exceptions too
+
+# The ONNX of `y = MatMulInteger(uint8[4, 4] a, int8[4, 4] b)`. To build it would take the import of onnx.
+_PRODUCT = bytes.fromhex(
+    "08093a5c0a180a01610a0162120179220d4d61744d756c496e74656765721201675a130a0161120e0a0c080212080a0208040a0208045a"
+    "130a0162120e0a0c080312080a0208040a02080462130a0179120e0a0c080612080a0208040a02080442021014"
+)
 
 _loading = threading.Lock()
 
@@ -35,6 +42,17 @@ def gpu_providers() -> list[str]:
     return [name for name in _GPU_PROVIDERS if name in _onnxruntime().get_available_providers()]
 
 
+@cache
+def saturates() -> bool:
+    """Tell whether this processor sums pairs of uint8 × int8 products in 16 bits, as x86 without VNNI does."""
+    runtime = _onnxruntime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    product = runtime.InferenceSession(_PRODUCT, options, ["CPUExecutionProvider"])
+    [sums] = product.run(None, {"a": np.full((4, 4), 255, np.uint8), "b": np.full((4, 4), 127, np.int8)})
+    return bool((sums != 4 * 255 * 127).any())
+
+
 def session(model: StrPath | bytes, *, small: bool = False) -> "InferenceSession":
     """Load an ONNX file, or its bytes. No operator library is loaded, and no weights from outside the file's folder.
 
@@ -45,8 +63,8 @@ def session(model: StrPath | bytes, *, small: bool = False) -> "InferenceSession
     options.log_severity_level = _FATAL
     options.intra_op_num_threads = 1 if small else n_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without VNNI, x86 sums pairs of u8 × s8 products in 16 bits, which saturate. This makes them u8 × u8 there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if saturates():  # this makes weights of more than 7 bits unsigned, which is exact but slower
+        options.add_session_config_entry("session.x64quantprecision", "1")
     providers = [*([] if small else gpu_providers()), "CPUExecutionProvider"]
     if not isinstance(model, bytes):
         open(model := os.fspath(model), "rb").close()  # for the system's own error, and for `io.guard`
