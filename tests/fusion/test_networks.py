@@ -109,30 +109,3 @@ def test_whisper_tiny_writes_what_transformers_writes(data):
 def test_an_unknown_language_is_refused_with_the_known_ones(folder):
     with pytest.raises(UnsupportedError, match="no language 'xx'; give one of de en"):
         FusionDecoder(None, model=folder, language="xx")
-
-
-@pytest.mark.skipif(
-    not hasattr(transformers, "ParakeetForTDT"), reason="needs a transformers with Parakeet transducers"
-)
-@pytest.mark.parametrize("kind", ["RNNT", "TDT"])
-def test_parakeet_joins_as_its_forward_pass_does(tmp_path, kind):
-    from tokenizers import Tokenizer, models
-
-    names = ["<unk>", "▁a", "▁b", "c", "<blank>"]
-    encoder = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = getattr(transformers, f"Parakeet{kind}Config")(
-        vocab_size=5, blank_token_id=4, pad_token_id=0, decoder_hidden_size=8, encoder_config=encoder
-    )
-    torch.manual_seed(0)
-    getattr(transformers, f"ParakeetFor{kind}")(config).save_pretrained(tmp_path)
-    transformers.ParakeetFeatureExtractor().save_pretrained(tmp_path)
-    pieces = Tokenizer(models.BPE({name: number for number, name in enumerate(names)}, []))
-    transformers.ParakeetTokenizer(tokenizer_object=pieces).save_pretrained(tmp_path)
-
-    decoder = FusionDecoder(None, model=tmp_path, ilm_weight=0.1)
-    model, inputs = decoder.model, decoder.model.features(SOUND)
-    with torch.inference_mode():
-        expected = model.network(**inputs, decoder_input_ids=torch.tensor([[4, 1, 3]])).logits[0, 2, 2]
-    state = model.predict(model.predict([model.start()], [1]), [3])
-    np.testing.assert_allclose(model.join(model.encode(SOUND)[2], state)[0], expected, atol=1e-5)
-    assert decoder.decode(SOUND).complete

@@ -205,7 +205,7 @@ def test_what_cannot_be_served_is_refused_by_name(lm, grammar):
         Scorer(VOCABULARY, slots={"who": ["Ann"]})
     with pytest.raises(FormatError, match=r"'\?!' has no letters"):
         Scorer(VOCABULARY, bias=["?!"])
-    with pytest.raises(FormatError, match="the source is a grammar"):
+    with pytest.raises(FormatError, match="the source is no n-gram"):
         Scorer(VOCABULARY, source=grammar)
 
 

@@ -60,10 +60,10 @@ def test_an_unknown_word_is_spelled_out_and_flagged(tokens, static):
     assert set(Decoder(graph, closed_vocabulary=True).decode(scores).text.split()) <= set(graph.words)
 
 
-def test_punctuation_and_special_tokens_are_passed_over():
+def test_punctuation_is_kept_and_special_tokens_are_passed_over():
     tokens = [*CHARACTERS, ",", "<unk>"]
     scores = np.r_[speak("the cat, sat", tokens), frames([len(tokens) - 1], len(tokens))]
-    assert Decoder(compile_graph(tokens=tokens, lm=ngram())).decode(scores).text == "the cat sat"
+    assert Decoder(compile_graph(tokens=tokens, lm=ngram())).decode(scores).text == "the cat, sat"
 
 
 def test_logits_log_probabilities_and_every_array_type_agree(graph):

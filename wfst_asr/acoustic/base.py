@@ -14,6 +14,7 @@ from wfst_asr.graph import Graph
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix
+from wfst_asr.search.transducer import Networks, Transducer
 
 Input = Audio | StrPath | ArrayLike  # audio, its file, [frames, columns] of features, or [samples] at the model's rate
 
@@ -48,6 +49,7 @@ class AcousticModel:
     name = "the model"
     units: Units | None = None  # None if it does not say what its columns are
     topology: Literal["hmm", "ctc", "transducer", "attention"] | None = None
+    transducer: Transducer | None = None  # its predictor and joiner, if its `blocks` are an encoder's frames
     kind: str | None = None  # its default weights: a key of `graph.defaults.DEFAULTS`, or None to go by its tokens
     frame_shift: float | None = None
     sample_rate: int | None = None
@@ -57,7 +59,12 @@ class AcousticModel:
 
     @property
     def emits_tokens(self) -> bool:
-        return self.topology in ("transducer", "attention")
+        return self.topology == "attention"
+
+    @property
+    def networks(self) -> Networks | None:
+        """What the search of a transducer runs."""
+        return Networks(self.transducer, self.units.n_columns) if self.transducer and self.units else None
 
     def check(self, graph: Graph) -> None:
         """Make sure that the scores mean what the graph takes them to mean."""
@@ -83,6 +90,8 @@ class AcousticModel:
         raise UnsupportedError(f"{self.name} cannot stream; use a CTC or GMM model for that")
 
     def scores(self, source: Input, speaker: Speaker | None = None) -> Matrix:
+        if self.transducer:
+            raise UnsupportedError(f"{self.name} is a transducer, which has no scores to store; decode with it")
         return joined(self.blocks(source, speaker))
 
     def audio(self, source: Input) -> Audio:

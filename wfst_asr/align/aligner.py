@@ -53,7 +53,7 @@ class Aligner:
 
     def __init__(
         self,
-        graph: Graph | StrPath,
+        graph: Graph | StrPath | None = None,
         *,
         model: ModelLike | None = None,
         frame_shift: Seconds | None = None,
@@ -65,7 +65,8 @@ class Aligner:
         decoder = Decoder(graph, model=model, frame_shift=frame_shift)
         self.graph, self.model, self.frame_shift = decoder.graph, decoder.model, decoder.frame_shift
         self.strict, self.keep_punctuation = strict, keep_punctuation
-        self._setup = AlignmentSetup(self.graph, pronunciations(self.graph, word_entries(words)), beam)
+        given = pronunciations(self.graph, word_entries(words))
+        self._setup = AlignmentSetup(self.graph, given, self.model.networks if self.model else None, beam)
 
     def align(self, source: Input, transcript: str | Sequence[str], *, speaker: Speaker | None = None) -> Alignment:
         """Align one utterance, given as to `Decoder.decode`."""

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from wfst_asr.backtrace.best_path import BestPath, WordSegment
 from wfst_asr.graph.packed import ArcList, make_arcs
-from wfst_asr.graph.topology import HMM_MOVE, HMM_STATE, Ctc, Hmm, Topology
+from wfst_asr.graph.topology import HMM_MOVE, HMM_STATE, Ctc, Hmm, Topology, Transducer
 
-_CTC_COST = 3.0  # of a frame, above its best score
+TOKEN_COST = 3.0  # of a frame, above its best score
 _HMM_SHARE = 0.17  # that cost, as a share of the distance from a frame's best score to its median
 _SAMPLED_FRAMES, _SAMPLED_COLUMNS = 12, 200
 _LIKELY_TOKENS = 48  # in a frame
@@ -25,7 +25,8 @@ T = TypeVar("T", bound=Topology)
 
 
 def garbage_model(topology: Topology) -> "GarbageModel[Any]":
-    return _HmmGarbage(topology) if isinstance(topology, Hmm) else _CtcGarbage(topology)
+    kinds: dict[type, type[GarbageModel[Any]]] = {Ctc: _CtcGarbage, Transducer: _TransducerGarbage, Hmm: _HmmGarbage}
+    return kinds[type(topology)](topology)
 
 
 class GarbageModel(ABC, Generic[T]):
@@ -50,17 +51,13 @@ class GarbageModel(ABC, Generic[T]):
     def frames_for(self, path: BestPath, word: WordSegment) -> int:
         """Return how many frames of filler would stand in for a word."""
 
-    @abstractmethod
-    def labels_heard(self) -> NDArray[np.bool_]:
-        """Tell which labels some column can read."""
-
     def with_loops(self, graph: ArcList) -> ArcList:
         """Return an L∘G in which the filler may go on for as long as it is needed."""
         return graph
 
-    def rule_out_unlikely(self, scores: NDArray[Any]) -> None:
-        """Drop the scores that would make a search with filler slow, and that filler can do for."""
-        return
+    def with_column(self, scores: NDArray[Any], cost: float, narrow: bool) -> NDArray[Any]:
+        """Return scores with the filler's. If `narrow`, drop those that slow the search and that filler can do for."""
+        return np.column_stack([scores, scores.max(axis=1) - np.float32(cost)])
 
 
 class _CtcGarbage(GarbageModel[Any]):
@@ -80,14 +77,10 @@ class _CtcGarbage(GarbageModel[Any]):
         )
 
     def frame_cost(self, scores: NDArray[Any]) -> float:
-        return _CTC_COST
+        return TOKEN_COST
 
     def frames_for(self, path: BestPath, word: WordSegment) -> int:
         return len(path.units(word.first, word.last))
-
-    def labels_heard(self) -> NDArray[np.bool_]:
-        """A token that no word of the graph has may spell nothing."""
-        return np.bincount(self.plain.letters, minlength=self.plain.n_labels) > 0
 
     def with_loops(self, graph: ArcList) -> ArcList:
         filler = self.plain.n_labels
@@ -96,12 +89,18 @@ class _CtcGarbage(GarbageModel[Any]):
             graph = graph.plus(states, make_arcs(len(states), label, 0, states))
         return graph
 
-    def rule_out_unlikely(self, scores: NDArray[Any]) -> None:
-        """CTC tries each token on every hypothesis."""
-        if scores.shape[1] > _LIKELY_TOKENS:
+    def with_column(self, scores: NDArray[Any], cost: float, narrow: bool) -> NDArray[Any]:
+        scores = super().with_column(scores, cost, narrow)
+        if narrow and scores.shape[1] > _LIKELY_TOKENS:  # CTC tries each token on every hypothesis
             unlikely = scores < np.partition(scores, -_LIKELY_TOKENS)[:, -_LIKELY_TOKENS, None]
             unlikely[:, [self.plain.blank, -1]] = False
             scores[unlikely] = -np.inf
+        return scores
+
+
+class _TransducerGarbage(_CtcGarbage):
+    def with_column(self, scores: NDArray[Any], cost: float, narrow: bool) -> NDArray[Any]:
+        return scores  # they are the encoder's frames, and the search adds the column to the joiner's rows
 
 
 class _HmmGarbage(GarbageModel[Hmm]):
@@ -138,6 +137,3 @@ class _HmmGarbage(GarbageModel[Hmm]):
 
     def frames_for(self, path: BestPath, word: WordSegment) -> int:
         return word.frames
-
-    def labels_heard(self) -> NDArray[np.bool_]:
-        return np.ones(self.plain.n_labels, bool)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wfst_asr import ragged
 from wfst_asr.align import transcript_graphs
-from wfst_asr.align.garbage import garbage_model
+from wfst_asr.align.garbage import TOKEN_COST, garbage_model
 from wfst_asr.align.scores import RepeatedScores
 from wfst_asr.align.transcript import pronounce
 from wfst_asr.backtrace.best_path import BestPath, WordSegment
@@ -20,11 +20,12 @@ from wfst_asr.graph.language import Language
 from wfst_asr.graph.packed import ArcList
 from wfst_asr.graph.pronunciation import UserPronunciations, Variants
 from wfst_asr.lexicon.words import fold
-from wfst_asr.search.search import Search, SearchGraph
+from wfst_asr.search.search import SearchGraph
+from wfst_asr.search.transducer import Networks, new_search
 
 RETRY_FACTOR = 4
 _BEAM, _LEAST_BEAM = 14.0, 24.0  # the first is multiplied by an HMM graph's `lm_weight`
-_MAX_ACTIVE = 3000
+_MAX_ACTIVE, _MAX_CONTEXTS = 3000, 16
 _SHORT = 200  # words; a longer transcript that goes astray is seldom saved by a wider beam, and slow to search with one
 _FEW = 5  # so many words, with speech of their length in their place, were said in some way that the lexicon lacks
 # In mean lengths of a word: filler that is longer is reported, beside words that were left out and elsewhere.
@@ -34,12 +35,16 @@ _FILLER_BESIDE_SKIP, _FILLER_ALONE = 0.5, 1.5
 class AlignmentSetup:
     """What all the alignments with one graph share."""
 
-    def __init__(self, graph: Graph, given: UserPronunciations, beam: float | None = None) -> None:
+    def __init__(
+        self, graph: Graph, given: UserPronunciations, networks: Networks | None, beam: float | None = None
+    ) -> None:
         self.graph, self.given, self.lexicon = graph, given, graph.require_lexicon("alignments")
-        self.garbage = garbage_model(graph.topology)
+        self.garbage, self.networks = garbage_model(graph.topology), networks
         weight = 1 if graph.topology.is_peaky else graph.defaults.lm_weight
         beam = max(_BEAM * weight, _LEAST_BEAM) if beam is None else beam
-        self.options = Options(beam=beam, max_active=_MAX_ACTIVE, lm_weight=weight, lattice_beam=0)
+        self.options = Options(
+            beam=beam, max_active=_MAX_CONTEXTS if networks else _MAX_ACTIVE, lm_weight=weight, lattice_beam=0
+        )
 
 
 class ForcedPath(NamedTuple):
@@ -56,7 +61,7 @@ class TranscriptSearch:
         self._kinds = np.array([firsts.setdefault(fold(phrase), i) for i, phrase in enumerate(phrases)], np.int32)
         # Each distinct phrase is pronounced once, and its variants are copied to all its places.
         distinct = [*(phrases[i] for i in firsts.values()), ""]
-        ways = pronounce(distinct, setup.graph, setup.given, self._garbage.labels_heard())
+        ways = pronounce(distinct, setup.graph, setup.given)
         owners = np.append(np.fromiter(firsts.values(), np.int32).searchsorted(self._kinds), len(firsts))
         rows, offsets = ragged.take(np.arange(len(ways.owners)), ragged.offsets_from(np.bincount(ways.owners)), owners)
         places = np.arange(self._n + 1, dtype=np.int32).repeat(np.diff(offsets))
@@ -158,8 +163,11 @@ class TranscriptSearch:
         return replace(graph, packed=packed, topology=topology, language=Language(words=graph.words))
 
     def _search(self, graph: Graph, widening: float = 1, narrow: bool = False) -> ForcedPath:
-        options = self._setup.options
-        search = Search(search_graph := SearchGraph(graph, options.replace(beam=widening * options.beam)))
+        options, networks = self._setup.options, self._setup.networks
+        if networks and graph.topology is not self._garbage.plain:
+            networks = networks._replace(filler_cost=TOKEN_COST)
+        search_graph = SearchGraph(graph, options.replace(beam=widening * options.beam))
+        search = new_search(search_graph, networks)
         path = BestPath.of(search_graph, search.run(self._blocks(graph, narrow)))
         return ForcedPath(path, path.segments)
 
@@ -168,9 +176,7 @@ class TranscriptSearch:
             if number == len(self._costs):
                 self._costs.append(self._garbage.frame_cost(block))
             if graph.topology is not self._garbage.plain:
-                block = np.column_stack([block, block.max(axis=1) - np.float32(self._costs[number])])
-                if narrow:
-                    self._garbage.rule_out_unlikely(block)
+                block = self._garbage.with_column(block, self._costs[number], narrow)
             yield block
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wfst_asr import ragged
 from wfst_asr.graph import Graph
@@ -57,15 +56,15 @@ def _stripped(word: str, keep: str = "") -> str:
     return word.strip("".join(c for c in word if _is_punctuation(c) and c not in keep))
 
 
-def pronounce(phrases: Sequence[str], graph: Graph, given: UserPronunciations, is_heard: NDArray[np.bool_]) -> Variants:
+def pronounce(phrases: Sequence[str], graph: Graph, given: UserPronunciations) -> Variants:
     """Return the ways to say each phrase in the labels that are heard. One with none is said as the filler."""
     lexicon, topology = graph.require_lexicon("alignments"), graph.topology
     spoken = np.array([i for i, phrase in enumerate(phrases) if phrase], np.int32)
     found = lexicon.variants([phrases[i] for i in spoken], given)
     usable = np.ones(len(found.owners), bool)
-    usable[ragged.row_of(found.offsets, np.flatnonzero(~is_heard[found.labels] & (found.labels != lexicon.gap)))] = (
-        False
-    )
+    usable[
+        ragged.row_of(found.offsets, np.flatnonzero(~topology.is_heard[found.labels] & (found.labels != lexicon.gap)))
+    ] = False
     owners = spoken[found.owners[usable]]
     silent = np.flatnonzero(np.bincount(owners, minlength=len(phrases)) == 0).astype(np.int32)
     if not len(silent) and usable.all():

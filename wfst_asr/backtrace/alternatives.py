@@ -76,4 +76,5 @@ def _name_words(backtracer: Backtracer, names: Names, arcs: WordArcs, steps: Bac
     chain = np.zeros(2 + len(keys) - len(entries), BACKPOINTER)  # and one of all the other words
     chain["olabel"][1:-1] = keys[len(entries) :]
     arcs["word"][spoken] = numbers
-    return entries + backtracer.entries(BestPath(backtracer.search_graph, chain), names)
+    entries += backtracer.entries(BestPath(backtracer.search_graph, chain), names)
+    return [entry._replace(text=entry.bare or entry.text) for entry in entries]

@@ -110,6 +110,18 @@ class BestPath:
         ends = [frame for _, frame in starts[1:]] + [end]
         return [(unit, start, end) for (unit, start), end in zip(starts, ends, strict=False) if not is_silence[unit]]
 
+    def all_units(self, first: int, last: int) -> list[int]:
+        """Return the units among some backpointers, silence and punctuation included."""
+        return [
+            FIRST_UNIT - olabel for olabel in self.backpointers["olabel"][first:last].tolist() if olabel <= FIRST_UNIT
+        ]
+
+    def emissions(self) -> list[tuple[int, int]]:
+        """Return the tokens that a transducer emits along it, each with its frame."""
+        topology, rows = self.search_graph.struct, self.backpointers[["olabel", "frame"]].tolist()
+        units = ((FIRST_UNIT - olabel, frame) for olabel, frame in rows if olabel <= FIRST_UNIT)
+        return [(unit, frame) for unit, frame in units if unit not in (topology.blank, topology.n_columns)]
+
     def phones(self, first: int, last: int, end: int, frame_shift: Seconds | None) -> tuple[Phone, ...]:
         """Return the same `units` with their names and times."""
         if not (lexicon := self.search_graph.graph.lexicon):

@@ -26,7 +26,7 @@ from wfst_asr.search.search import BACKPOINTER, FRAME_MARGIN, Outcome, SearchGra
 
 RIVALS = 6  # ways into a node are enough to tell that a word is doubtful
 PATHS_PER_SENTENCE = 20  # that are tried, since a grammar may refuse a path or write it like another
-PICKLED_SENTENCES = 20  # of a grammar, which a pickled result can no longer interpret
+PICKLED_SENTENCES = 20  # kept where a pickled result could no longer interpret or write them
 
 _BACKTRACERS: dict[type[Language], type[Backtracer]] = {
     GrammarLanguage: GrammarBacktracer,
@@ -105,7 +105,7 @@ class PathDetails(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         lattice, ranked = self.lattice(), None
-        if self.backtracer.judges:
+        if self.backtracer.needs_paths:
             ranked = [
                 replace(each, details=DetachedDetails(each.words, each.confidence, [], lattice))
                 for each in self.nbest(PICKLED_SENTENCES)

@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from wfst_asr.backtrace.best_path import BestPath, Span
+from wfst_asr.backtrace.written import Writer
 from wfst_asr.context.lists import Names
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.packed import GAP
@@ -28,6 +29,7 @@ class WordHypothesis(NamedTuple):
     spans: Sequence[Span] = ()  # one for each of its spoken parts
     unknown: bool = False
     phrase: int | None = None  # in spotting, the phrase that it is part of, named by the backpointer where that begins
+    bare: str | None = None  # the text without the capitals and marks that the model gave it, if it gives any
 
 
 def spoken_text(hypotheses: Sequence[WordHypothesis]) -> str:
@@ -38,7 +40,7 @@ def filled_slots(words: Sequence[WordHypothesis | Word]) -> Slots:
     filled: dict[str, list[str]] = {}
     for word in words:
         if word.slot and word.text:
-            filled.setdefault(word.slot, []).append(word.text)
+            filled.setdefault(word.slot, []).append(getattr(word, "bare", None) or word.text)
     return {slot: texts[0] if len(texts) == 1 else texts for slot, texts in filled.items()}
 
 
@@ -57,12 +59,19 @@ class Backtracer:
         self.search_graph, self.graph, self.options = search_graph, search_graph.graph, search_graph.options
         lexicon = self.graph.lexicon
         self.frame_shift = frame_shift if lexicon else None  # an imported graph does not tell where its words begin
+        writer = Writer(lexicon.tokens) if isinstance(lexicon, GraphemeLexicon) and not self.judges else None
+        self._writer = writer if writer and (writer.has_case or writer.has_marks) else None
         self._symbols = _Texts(self.graph.words, {})
         self._printed = _Texts(self.graph.words, lexicon.outputs if lexicon else {})
 
+    @property
+    def needs_paths(self) -> bool:
+        """Whether a sentence's text is more than the texts of its words."""
+        return self.judges or bool(self._writer)
+
     def plain_text(self, outcome: Outcome) -> str | None:
         """Return the text of a path that has only the graph's own words, as most do, with no look at the path."""
-        if self.judges or outcome.highest_word >= MAX_WORDS:
+        if self.needs_paths or outcome.highest_word >= MAX_WORDS:
             return None
         return " ".join(filter(None, map(self._printed.__getitem__, outcome.words[0 : outcome.n_spans])))
 
@@ -81,7 +90,7 @@ class Backtracer:
             else:
                 found.append(WordHypothesis(self._symbols[span.word], self._printed[span.word], None, spans))
             spans = []
-        return found
+        return self._as_written(self._writer, path, found) if self._writer and found else found
 
     def hypotheses(self, path: BestPath, names: Names) -> list[WordHypothesis]:
         """Return the `entries` as the language groups them."""
@@ -126,11 +135,22 @@ class Backtracer:
                     words.append(Word(text, *times, confidence, item.unknown, item.slot, n_stable >= 0, phones))
         return tuple(words)
 
+    def _as_written(self, writer: Writer, path: BestPath, entries: list[WordHypothesis]) -> list[WordHypothesis]:
+        texts: list[str] = []
+        for entry in entries:
+            word = writer.word(path.all_units(entry.spans[0].first, entry.spans[-1].last))
+            text = writer.form(word, entry.text, entry.spans[-1].word >= MAX_WORDS, self._in_case)
+            texts[-1:] = [texts[-1] + word.before, text] if texts else [f"{word.before} {text}".lstrip()]
+        texts[-1] += writer.ending(path.all_units(entries[-1].spans[-1].last, len(path)))
+        return [entry._replace(text=text, bare=entry.text) for entry, text in zip(entries, texts, strict=True)]
+
     def _spelled_out(self, path: BestPath, span: Span) -> WordHypothesis:
         text = self._letters(path, span)
         if (known := self.graph.words.find(text)) >= 0:
             return WordHypothesis(self._symbols[known], self._printed[known], None, [span])
-        return WordHypothesis(self._symbols[span.word], self._in_case(text), None, [span], unknown=True)
+        return WordHypothesis(
+            self._symbols[span.word], self._in_case(text), None, [span], unknown=self.graph.language.has_vocabulary
+        )
 
     def _letters(self, path: BestPath, span: Span) -> str:
         assert isinstance(self.graph.lexicon, GraphemeLexicon)

@@ -10,6 +10,7 @@ INLINE int32_t max_int(int32_t a, int32_t b) { return a > b ? a : b; }
 
 /* One instruction each, where fminf is a call. They return `b` if either is NaN. */
 INLINE float min_float(float a, float b) { return a < b ? a : b; }
+INLINE float max_float(float a, float b) { return a > b ? a : b; }
 INLINE double min_double(double a, double b) { return a < b ? a : b; }
 INLINE double max_double(double a, double b) { return a > b ? a : b; }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
+from wfst_asr.compile.free import compile_free
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import check_frame_shift
@@ -51,11 +52,12 @@ def compile_graph(
     encoding: str = "utf-8",
 ) -> Graph:
     """Compile H∘L∘G. The keywords are the options of `wfst-asr compile`; docs/compiling.md describes them."""
-    require("pynini", "Compiling")
-    if (lm is None) == (grammar is None):
-        raise FormatError("a graph needs either an n-gram or a grammar; give one of --lm and --grammar")
+    if lm is not None and grammar is not None:
+        raise FormatError("a graph takes either an n-gram or a grammar; give one of --lm and --grammar")
+    if lm is not None or grammar is not None:
+        require("pynini", "Compiling")
     if grammar is None and (rule or invert or spot):
-        raise FormatError("--rule, --invert and --spot are for grammars; leave them out with --lm")
+        raise FormatError("--rule, --invert and --spot are for grammars; leave them out without --grammar")
     _check_source(lm, grammar)
     check_frame_shift(frame_shift)
     entries = word_entries(Path(words) if isinstance(words, str) else words, encoding)
@@ -64,19 +66,23 @@ def compile_graph(
     )
     source = lm if grammar is None else grammar
     place = os.fspath(source) if isinstance(source, str | os.PathLike) else "lm" if grammar is None else "grammar"
-    log.info("Reading %s", place)
-    if lm is None:
+    if source is not None:
+        log.info("Reading %s", place)
+    if grammar is not None:
         from wfst_asr.compile.grammar import compile_grammar
         from wfst_asr.grammar.load import load_grammar
 
         loaded = load_grammar(grammar, rule, invert=invert, encoding=encoding)
         graph = compile_grammar(loaded, place, acoustics, by_word(entries), spot)
+    elif lm is None:
+        graph = compile_free(acoustics)
     else:
         from wfst_asr.compile.ngram import compile_ngram
         from wfst_asr.lm.load import load
 
         ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
         graph = compile_ngram(ngram, place, acoustics, by_word(entries), static)
+    if grammar is None:
         # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
         graph = replace(graph, added=tuple(entry for entry in entries if entry.text not in graph.words))
     return replace(graph, frame_shift=frame_shift or graph.frame_shift, pronunciations=tuple(entries))

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from wfst_asr.compile.ctc import lexicon_topology, spelling_topology
 from wfst_asr.compile.hmm import described_model, hmm_topology
 from wfst_asr.errors import FormatError
@@ -12,8 +14,8 @@ from wfst_asr.graph.build import assemble
 from wfst_asr.graph.defaults import DEFAULTS
 from wfst_asr.graph.language import Language
 from wfst_asr.graph.packed import ArcList
-from wfst_asr.graph.pronunciation import GraphemeLexicon, PhoneLexicon, PronunciationModel
-from wfst_asr.graph.topology import Topology
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PhoneLexicon, PronunciationModel, Variants
+from wfst_asr.graph.topology import Ctc, Topology, Transducer
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
 from wfst_asr.lexicon.tokens import byte_tokens
@@ -38,6 +40,19 @@ class Acoustics(NamedTuple):
     frame_shift: float | None = None
     model_id: int | None = None
 
+    def for_prose(self, variants: Variants) -> tuple[Topology, Variants]:
+        """Return H for an n-gram's words, and the words as it reads them.
+
+        A model may put a mark after any word, so the marks inside words, as in `Mr.`, are not spelled. Only those that
+        are words by themselves are.
+        """
+        used = variants.labels
+        if isinstance(self.lexicon, GraphemeLexicon):
+            is_mark = ~self.topology(used[:0]).is_heard[used]
+            used = used[variants.have_only(is_mark).repeat(np.diff(variants.offsets))]
+        topology = self.topology(used)
+        return topology, variants.heard(topology.is_heard)
+
     def graph(self, topology: Topology, lexicon_and_language: ArcList, language: Language, defaults: Options) -> Graph:
         """Apply H to L∘G."""
         packed = assemble(lexicon_and_language, topology)
@@ -47,18 +62,18 @@ class Acoustics(NamedTuple):
 def read_acoustics(
     tokens: TokensLike | None,
     model: "ModelLike | None",
-    lexicon: LexiconLike | None,
-    topology: str | None,
-    silence: str | None,
-    encoding: str,
+    lexicon: LexiconLike | None = None,
+    topology: str | None = None,
+    silence: str | None = None,
+    encoding: str = "utf-8",
     **token_options: Any,
 ) -> Acoustics:
     if (tokens is None) == (model is None):
         raise FormatError("a graph needs either tokens or a model; give one of --tokens and --model")
     if model is None:
         assert tokens is not None
-        if topology in (None, "ctc"):
-            return _ctc(read_tokens(tokens, encoding, **token_options), lexicon, silence, encoding)
+        if topology in (None, "ctc", "transducer"):
+            return _of_tokens(read_tokens(tokens, encoding, **token_options), topology, lexicon, silence, encoding)
         return _described(read_tokens(tokens, encoding), str(topology), lexicon, silence, encoding)
 
     # Graphs of tokens start sooner without these.
@@ -72,10 +87,10 @@ def read_acoustics(
         case _ if loaded.emits_tokens:  # fusion spells any graph anew for such a model, so its tokens do not matter
             if lexicon is not None:
                 raise FormatError(f"{loaded.name} writes words by itself; leave out --lexicon")
-            return _ctc(byte_tokens(), None, silence, encoding)
+            return _of_tokens(byte_tokens(), None, None, silence, encoding)
         case TokenUnits(names, blank, boundary):
             own = read_tokens(names, blank=blank, boundary=boundary)
-            acoustics = _ctc(read_tokens(own, **token_options), lexicon, silence, encoding)
+            acoustics = _of_tokens(read_tokens(own, **token_options), loaded.topology, lexicon, silence, encoding)
         case PhoneUnits() as units:
             phones, kind = PhoneSet(units.phones, silence, loaded.name), loaded.kind or "hybrid"
             hmm = hmm_topology(units.transitions, units.tree, phones, DEFAULTS[kind].self_loop_scale)
@@ -87,13 +102,16 @@ def read_acoustics(
     return acoustics._replace(kind=loaded.kind or acoustics.kind, frame_shift=loaded.frame_shift)
 
 
-def _ctc(tokens: Tokens, lexicon: LexiconLike | None, silence: str | None, encoding: str) -> Acoustics:
-    kind = "pieces" if tokens.starts_word.any() else "characters"
+def _of_tokens(
+    tokens: Tokens, topology: str | None, lexicon: LexiconLike | None, silence: str | None, encoding: str
+) -> Acoustics:
+    shape = Transducer if topology == Transducer.name else Ctc
+    kind = "transducer" if shape is Transducer else "pieces" if tokens.starts_word.any() else "characters"
     if lexicon is None:
-        return Acoustics(kind, GraphemeLexicon(tokens), lambda used: spelling_topology(tokens, used))
+        return Acoustics(kind, GraphemeLexicon(tokens), lambda used: spelling_topology(tokens, used, shape))
     phones = PhoneSet.from_tokens(tokens, silence)
     listed = _phone_lexicon(lexicon, phones, encoding, -1 if tokens.separator is None else tokens.separator)
-    return Acoustics(kind, listed, lambda used: lexicon_topology(tokens, phones, used))
+    return Acoustics(kind, listed, lambda used: lexicon_topology(tokens, phones, used, shape))
 
 
 def _described(

@@ -1,4 +1,4 @@
-"""H for a CTC model: the labels that each score column spells."""
+"""H for a CTC model or a transducer: the labels that each score column spells."""
 
 import unicodedata
 
@@ -11,7 +11,7 @@ from wfst_asr.lexicon import PhoneSet, Tokens
 from wfst_asr.ragged import Ints
 
 
-def spelling_topology(tokens: Tokens, used: Ints) -> Ctc:
+def spelling_topology(tokens: Tokens, used: Ints, kind: type[Ctc]) -> Ctc:
     """Return H where labels are letters, and letter 0 the separator. `used` has the letters of the vocabulary.
 
     Punctuation that no word has spells nothing, like the special tokens: a model may write it anywhere.
@@ -26,24 +26,28 @@ def spelling_topology(tokens: Tokens, used: Ints) -> Ctc:
         for column, row in enumerate(np.split(letters, offsets[1:-1]))
     ]
     separator = 0 if tokens.boundary else -1
-    return _topology(tokens, rows, len(tokens.alphabet), separator, separator)
+    return _topology(kind, tokens, rows, len(tokens.alphabet), separator, separator)
 
 
-def lexicon_topology(tokens: Tokens, phones: PhoneSet, used: Ints) -> Ctc:
+def lexicon_topology(tokens: Tokens, phones: PhoneSet, used: Ints, kind: type[Ctc]) -> Ctc:
     """Return H where labels are the columns themselves. `used` has those of the lexicon."""
     separator = -1 if tokens.separator is None else tokens.separator
     silence = separator if phones.silence is None else phones.silence
     ignored = tokens.special.copy()
     ignored[used], ignored[[silence] * (silence >= 0)], ignored[tokens.blank] = False, False, True
-    return _topology(tokens, [[] if skip else [c] for c, skip in enumerate(ignored)], len(tokens), separator, silence)
+    return _topology(
+        kind, tokens, [[] if skip else [c] for c, skip in enumerate(ignored)], len(tokens), separator, silence
+    )
 
 
-def _topology(tokens: Tokens, rows: list[list[int]], n_labels: int, separator: int, silence: int) -> Ctc:
+def _topology(
+    kind: type[Ctc], tokens: Tokens, rows: list[list[int]], n_labels: int, separator: int, silence: int
+) -> Ctc:
     if len(rows) > MAX_COLUMNS:
         raise UnsupportedError(f"the model has {len(rows):,} tokens; use one with at most {MAX_COLUMNS:,}")
     rows = [*rows, [separator] * (separator >= 0)]
     letters, offsets = ragged.flatten(rows)
-    return Ctc(
+    return kind(
         n_columns=len(tokens),
         n_labels=n_labels,
         is_silence=np.array([set(row) <= {separator, silence} for row in rows], np.uint8),

@@ -8,21 +8,18 @@ import numpy as np
 from wfst_asr.compile.acoustics import Acoustics
 from wfst_asr.compile.compose import compose
 from wfst_asr.compile.look_ahead import LookAhead, part_to_compose
+from wfst_asr.compile.wildcard import spelling_model
 from wfst_asr.errors import FormatError, warn, without_fix
 from wfst_asr.graph.defaults import ngram_options
 from wfst_asr.graph.graph import MAX_WORDS, Graph
 from wfst_asr.graph.language import OPEN, NGramLanguage
 from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
 from wfst_asr.graph.pronunciation import GraphemeLexicon, UserPronunciations, Variants
-from wfst_asr.graph.topology import Topology
 from wfst_asr.lexicon import WordTable
 from wfst_asr.lm.automaton import Automaton, BackoffArcs
-from wfst_asr.lm.estimate import estimate
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.lm.prune import prune
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, is_slot
-
-SPELLING_ORDER = 5
 
 _UNUSED = 30.0  # a word that costs more is only listed, as with ARPA's -99
 
@@ -31,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPronunciations, static: bool) -> Graph:
     model, variants = _pronounceable(model, place, acoustics, given)
-    topology, lexicon = acoustics.topology(variants.labels), acoustics.lexicon
+    (topology, variants), lexicon = acoustics.for_prose(variants), acoustics.lexicon
     slots = [word for word, text in enumerate(model.words) if is_slot(text)]
     unigrams = prune(model, order=1)
     word_costs = unigrams.cost[unigrams.level(1)]
@@ -55,7 +52,7 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
     )
     options = ngram_options(acoustics.kind, len(model.words), static)
     if isinstance(lexicon, GraphemeLexicon):
-        language = replace(language, spelling=_spelling_model(variants, topology))
+        language = replace(language, spelling=spelling_model(variants, lexicon))
     elif topology.is_peaky:
         options = options.for_closed_vocabulary()
     compiled = acoustics.graph(topology, graph, language, options)
@@ -104,10 +101,3 @@ def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: UserPr
         model = replace(model, cost=model.cost.copy())
         model.cost[unknown] = _UNUSED
     return model, variants._replace(owners=(np.cumsum(keep, dtype=np.int32) - 1)[spoken[variants.owners]])
-
-
-def _spelling_model(variants: Variants, topology: Topology) -> Automaton:
-    """Learn how words are spelled from the vocabulary, each word counting once, as rare words do in text."""
-    letters = [str(label) for label in range(topology.n_labels)]
-    lengths = np.diff(variants.offsets) if len(variants.owners) else [0]
-    return Automaton.from_ngram(estimate(variants.labels, lengths, letters, SPELLING_ORDER))

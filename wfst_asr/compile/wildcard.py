@@ -1,12 +1,15 @@
-"""Makes room in G for free speech. Each CALL of the wildcard takes one word of it."""
+"""Makes room in G for words that it lacks. Each CALL of the wildcard takes one word of free speech."""
 
 import numpy as np
 
 from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
+from wfst_asr.graph.pronunciation import PronunciationModel, Variants
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START
 
+SPELLING_ORDER = 5
+_NUMBERS = 1000  # those below this stand for all numbers in a spelling model
 _FILLER_SURCHARGE = 0.5  # so that a wildcard at the end of a phrase keeps the words that follow
 
 
@@ -42,3 +45,18 @@ def any_spelling(n_letters: int, cost: float) -> Automaton:
     symbols = [*map(str, range(n_letters)), SENTENCE_START, SENTENCE_END]
     costs = np.array([cost] * n_letters + [np.inf, 0], np.float32)
     return Automaton.from_ngram(NGram.from_unigrams(symbols, costs, np.zeros_like(costs)))
+
+
+def spelling_model(variants: Variants, lexicon: PronunciationModel) -> Automaton:
+    """Learn how words are spelled from the vocabulary, each word counting once, as rare words do in text.
+
+    An n-gram seldom has numbers in digits, so they are added for a model that can write them.
+    """
+    from wfst_asr.lm.estimate import estimate
+
+    labels, lengths = variants.labels, np.diff(variants.offsets)
+    if not lexicon.variants(["0123456789"], {}, guess=False).failures:
+        numbers = lexicon.variants(list(map(str, range(_NUMBERS))), {})
+        labels, lengths = np.r_[labels, numbers.labels], np.r_[lengths, np.diff(numbers.offsets)]
+    letters = list(map(str, range(lexicon.n_labels)))
+    return Automaton.from_ngram(estimate(labels, lengths if len(lengths) else [0], letters, SPELLING_ORDER))

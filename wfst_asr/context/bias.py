@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr import ragged
-from wfst_asr.context.lists import BIAS, PreparedList, entry_tree, pronounce, subgraph_of
+from wfst_asr.context.lists import BIAS, PreparedList, entry_tree, pronounce, subgraph_of, unit_bonuses
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import OPEN, EntryCosts, NGramLanguage
-from wfst_asr.graph.pronunciation import UserPronunciations, Variants
+from wfst_asr.graph.pronunciation import UserPronunciations
 from wfst_asr.io.lists import CARRIER, Entry
 from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
@@ -65,7 +65,7 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     olabels = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
     texts = [given[fold(w)][0].text if fold(w) in given else w for w in phrases.words] if given else phrases.words
 
-    bonuses = graph.model_defaults.bias_per_unit * _lengths(variants)
+    bonuses = unit_bonuses(graph, variants)
     if ngram:
         lm_words, ahead, net = ngram.entry_costs(known, UNKNOWN_COST)
         crowd = max(0, math.log(len(entries) / USUAL_ENTRIES))
@@ -78,7 +78,8 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
 
     promised = phrases.most(boosts) / options.lm_weight
     promised = np.minimum(promised, ahead + MAX_CREDIT * min(options.beam, _NEVER) / options.lm_weight)
-    unwanted = np.where(promised > 0, 0, _NEVER)  # these are in the tree only so that they can be suppressed
+    is_carrier = phrases.most((phrases.weights == 0) * 1.0) > 0  # one that the graph lacks can be heard only here
+    unwanted = np.where((promised > 0) | (is_carrier & (known < 0)), 0, _NEVER)  # in the tree only to be suppressed
     tree = entry_tree(graph, variants, olabels, EntryCosts(lm_words, ahead - promised + unwanted, net + unwanted))
     credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
     suppressed = tree if ngram.spelling and (shares < 0).any() else None
@@ -112,9 +113,3 @@ def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:
     firsts, items = np.unique([first_of.setdefault(fold(word), i) for i, word in enumerate(every)], return_inverse=True)
     owners = ragged.row_of(offsets, firsts).tolist()
     return SplitPhrases([every[i] for i in first_of.values()], [entries[i] for i in owners], items, offsets, weights)
-
-
-def _lengths(variants: Variants) -> NDArray[np.float64]:
-    """Return the number of labels in each word's first variant."""
-    firsts = variants.owners.searchsorted(np.arange(variants.owners[-1] + 1))
-    return (variants.offsets[firsts + 1] - variants.offsets[firsts]).astype(float)

@@ -11,7 +11,7 @@ from wfst_asr.errors import FormatError, warn, without_fix
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import prefix_trees
 from wfst_asr.graph.graph import MAX_WORDS
-from wfst_asr.graph.language import EntryCosts
+from wfst_asr.graph.language import EntryCosts, FreeLanguage
 from wfst_asr.graph.packed import RETURN, Cells, make_arcs, pack, select
 from wfst_asr.graph.pronunciation import UserPronunciations, Variants
 from wfst_asr.io.lists import Entry
@@ -62,7 +62,7 @@ def pronounce(
     """Return the ways to say `texts`, or name by line all that have none. `texts[i]` comes from `entries[i]`."""
     if len(texts) > MAX_ENTRIES:
         raise FormatError(f"{entries[0].source}: there are {len(texts):,} entries; give {MAX_ENTRIES:,} at most")
-    variants = graph.require_lexicon(feature).variants(texts, given)
+    variants = graph.require_lexicon(feature).variants(texts, given).heard(graph.topology.is_heard)
     if variants.failures:
         causes = [
             why if why.startswith(f"{entries[i].source}:") else f"{entries[i].place}: {why}"
@@ -93,6 +93,13 @@ def entry_tree(graph: Graph, variants: Variants, olabels: Ints, costs: EntryCost
 def subgraph_of(graph: Graph, call: str, tree: Cells, credit: float = 0.0) -> Subgraph:
     cells, entries = graph.topology.apply(tree, np.zeros(1, np.int32))
     return Subgraph(graph.language.calls.index(call), cells, entries[0], credit)
+
+
+def unit_bonuses(graph: Graph, variants: Variants) -> NDArray[np.float64]:
+    """Return what each entry earns as a bias word for its length: that of its first variant, in letters or phones."""
+    defaults, firsts = graph.model_defaults, variants.owners.searchsorted(np.arange(variants.owners[-1] + 1))
+    per_unit = defaults.free_bias_per_unit if isinstance(graph.language, FreeLanguage) else defaults.bias_per_unit
+    return per_unit * (variants.offsets[firsts + 1] - variants.offsets[firsts]).astype(float)
 
 
 def positive_weights(entries: Sequence[Entry]) -> NDArray[np.float64]:

@@ -1,12 +1,20 @@
 """New words, and new ways to say known ones."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.context.lists import EMPTY, SAVED, PreparedList, entry_tree, positive_weights, pronounce, subgraph_of
+from wfst_asr.context.lists import (
+    EMPTY,
+    SAVED,
+    PreparedList,
+    entry_tree,
+    positive_weights,
+    pronounce,
+    subgraph_of,
+    unit_bonuses,
+)
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import assemble, compose_as_trees
@@ -15,8 +23,7 @@ from wfst_asr.graph.language import OPEN, EntryCosts, GrammarLanguage, NGramLang
 from wfst_asr.graph.pronunciation import UserPronunciations, by_word
 from wfst_asr.io.lists import Entry, WordsLike, word_entries
 
-NEW_WORD_RANK = 2000  # a new word is as likely as the graph's word of this rank, or as its median word
-NEW_WORDS_SHARE = 0.05  # but all of them together take no more of the probability than this
+MAX_NEW_WORD_BONUS = 30.0  # promising more would only keep hopeless words alive
 
 
 def add_words(graph: Graph, words: WordsLike, encoding: str = "utf-8") -> Graph:
@@ -46,17 +53,15 @@ def new_words(graph: Graph, entries: Sequence[Entry], number: int) -> PreparedLi
     variants = pronounce(graph, texts, firsts, given, "new words")
     known = graph.words.find_all(texts)
     models = np.array([_known(graph, e) if e.like else word for e, word in zip(firsts, known, strict=True)], np.int32)
-    lm_words, ahead, net = graph.language.entry_costs(models, new_word_cost(graph.language, len(texts)))
+    lm_words, ahead, net = graph.language.entry_costs(models, graph.language.new_word_cost(len(texts)))
     extra = -np.log(positive_weights(firsts))
+    credit = 0.0
+    if not graph.language.has_vocabulary:  # being listed then earns nothing by itself, so it earns a bias word's bonus
+        extra -= np.minimum(unit_bonuses(graph, variants), MAX_NEW_WORD_BONUS)
+        credit = graph.defaults.lm_weight * max(0, -float(extra.min()))
     olabels = np.where(known < 0, number * MAX_WORDS + np.arange(len(texts)), known)
     tree = entry_tree(graph, variants, olabels, EntryCosts(lm_words, ahead + extra, net + extra))
-    return PreparedList(texts, subgraph_of(graph, OPEN, tree), guessed=variants.guessed)
-
-
-def new_word_cost(language: NGramLanguage, count: int = 1) -> float:
-    costs = language.word_costs[language.word_costs < np.inf]
-    rank = min(NEW_WORD_RANK, len(costs) // 2)
-    return max(float(np.partition(costs, rank)[rank]), math.log(count / NEW_WORDS_SHARE))
+    return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), guessed=variants.guessed)
 
 
 def _with_variants(graph: Graph, grammar: GrammarLanguage, entries: Sequence[Entry]) -> Graph:

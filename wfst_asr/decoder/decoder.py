@@ -40,7 +40,7 @@ class Searcher(Protocol):
 
 
 class Decoder:
-    """Searches one graph. Threads may share it, and no request affects another.
+    """Searches one graph or, with none, a model's own words. Threads may share it, and no request affects another.
 
     `options` are the fields of `Options`, and replace the graph's defaults. With a `model`, inputs are features or
     audio; without one, they are scores. `bias`, `words` and `slots` serve every request that gives none of its own.
@@ -159,8 +159,6 @@ class Decoder:
             from wfst_asr.fusion.search import FusionSearch
 
             return FusionSearch(graph, self.model, options)
-        if graph is None:
-            raise UnsupportedError("only Whisper and transducers can do without a graph; name one with --model")
         return GraphSearch(graph, self.model, self.frame_shift, options)
 
     def _agreed_frame_shift(self, given: Seconds | None, graph: Graph | None) -> Seconds | None:

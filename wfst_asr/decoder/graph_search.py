@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from wfst_asr.backtrace.details import backtracer_for, result_of
 from wfst_asr.context import Context
 from wfst_asr.decoder.stream import Stream
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.audio import Audio
 from wfst_asr.result import Result, Seconds
 from wfst_asr.search.search import Search, SearchGraph, checked_scores
+from wfst_asr.search.transducer import TokenCosts, new_search
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.base import AcousticModel, Input
@@ -23,14 +24,21 @@ if TYPE_CHECKING:
 
 class GraphSearch:
     def __init__(
-        self, graph: Graph, model: "AcousticModel | None", frame_shift: Seconds | None, changes: OptionChanges
+        self,
+        graph: Graph | None,
+        model: "AcousticModel | None",
+        frame_shift: Seconds | None,
+        changes: OptionChanges,
+        source: TokenCosts | None = None,
     ) -> None:
+        graph, networks = _graph_for(model, graph), model.networks if model else None
+        self._networks = networks and networks._replace(source=source)
+        if changes.get("ilm_weight") and not networks:
+            raise UnsupportedError("only a transducer takes an internal LM's weight; leave it out")
         defaults = graph.defaults
         if changes.get("closed_vocabulary") and graph.language.is_open(defaults):
             defaults = defaults.for_closed_vocabulary()
         options = defaults.replace(**changes)
-        if model:
-            model.check(graph)
         self.context, self._model = Context(graph, options), model
         self._search_graph = SearchGraph(graph, options)
         self._backtracer = backtracer_for(self._search_graph, frame_shift)
@@ -56,7 +64,29 @@ class GraphSearch:
 
     def _new_search(self, context: Context) -> Search:
         usual = context.graph is self.context.graph
-        return Search(self._search_graph if usual else SearchGraph(context.graph, self.context.options))
+        search_graph = self._search_graph if usual else SearchGraph(context.graph, self.context.options)
+        return new_search(search_graph, self._networks)
+
+
+def _graph_for(model: "AcousticModel | None", graph: Graph | None) -> Graph:
+    """Return the graph that is searched: the one given, or else the model's own."""
+    if graph is None:
+        from wfst_asr.compile import compile_graph
+
+        if model is None:
+            raise FormatError("there is neither a graph nor a model; give at least one of them")
+        return compile_graph(model=model)
+    if model is None:
+        if graph.topology.frame_width is None:
+            raise UnsupportedError(f"{graph.path} is for a transducer, and cannot take scores; give --model")
+    elif model.units and model.transducer and (graph.topology.frame_width or model.units.difference(graph)):
+        from wfst_asr.compile.acoustics import read_acoustics
+        from wfst_asr.compile.respell import respell
+
+        return respell(graph, read_acoustics(None, model))
+    else:
+        model.check(graph)
+    return graph
 
 
 def score_blocks(
@@ -65,7 +95,7 @@ def score_blocks(
     """Yield an utterance's scores as a search of `graph` takes them. Without a model, the source is the scores."""
     if model:
         for block in model.blocks(source, speaker):
-            yield checked_scores(block, graph.topology.n_columns)
+            yield checked_scores(block, graph.topology.frame_width)
     elif isinstance(source, Audio):
         raise FormatError("this is audio, not scores; give the acoustic model with --model")
     elif isinstance(source, str | os.PathLike):
@@ -74,4 +104,4 @@ def score_blocks(
             "and for a file of scores call decode_all(read_inputs(...))"
         )
     else:
-        yield checked_scores(source, graph.topology.n_columns)
+        yield checked_scores(source, graph.topology.frame_width)

@@ -30,7 +30,7 @@ class Stream:
         endpoint: Seconds | None,
     ) -> None:
         self._search, self._backtracer, self._context, self._scores = search, backtracer, context, scores
-        self._n_columns = backtracer.graph.topology.n_columns
+        self._n_columns = backtracer.graph.topology.frame_width
         self._endpoint = 0 if endpoint is None else _frames_of(endpoint, backtracer)
         self._first_frame = 0
         self._last: Result | None = None

@@ -92,8 +92,13 @@ def explain(
         blocks.append(block)
         if sum(map(len, blocks)) > MAX_FRAMES:
             raise FormatError(f"there are over {MAX_FRAMES:,} frames; cut out the sentence that was not heard")
-    scores = joined(blocks).astype(np.float32).reshape(-1, graph.topology.n_columns)
-    paths = PathFinder(decoder.request(utterance, bias=bias, words=words, slots=slots), scores)
+    scores = joined(blocks).astype(np.float32)
+    scores = scores if len(scores) else scores.reshape(0, graph.topology.n_columns)
+    paths = PathFinder(
+        decoder.request(utterance, bias=bias, words=words, slots=slots),
+        scores,
+        decoder.model.networks if decoder.model else None,
+    )
     heard, wanted = paths.heard(decoder.options), paths.expected(expected)
     rows = _side_by_side(wanted.words, heard.words)
     result = paths.result()
@@ -104,7 +109,7 @@ def explain(
             f"--reject-threshold {decoder.options.reject_threshold:g}"
         )
         differences = [Difference(_text(wanted.words), "", ACOUSTICS, reason)]
-    return Explanation(result, wanted, heard, rows, differences, decoder.frame_shift, graph, scores)
+    return Explanation(result, wanted, heard, rows, differences, decoder.frame_shift, graph, paths.score_matrix())
 
 
 def _side_by_side(expected: Sequence[CostedWord], heard: Sequence[CostedWord]) -> list[Row]:

@@ -23,12 +23,14 @@ from wfst_asr.graph.packed import WORD
 from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
 from wfst_asr.result import Result
-from wfst_asr.search.search import Search, SearchGraph
+from wfst_asr.search.search import SearchGraph
+from wfst_asr.search.transducer import Networks, TransducerSearch, new_search
 
 VOCABULARY, LANGUAGE_MODEL, ACOUSTICS, BEAM = "vocabulary", "language model", "acoustics", "beam"
 
 _FORCING_BEAM = 100  # times `lm_weight`, if that is above 1
 _EXHAUSTIVE: OptionChanges = {"beam": 1e5, "max_active": 100_000, "look_ahead": 0}
+_FORCED: OptionChanges = {"beam": 1e3, "max_active": 1000, "context_share": 1}  # a transducer's tokens are given
 
 
 class CostedWord(NamedTuple):
@@ -50,26 +52,34 @@ class CostedPath(NamedTuple):
 
 
 class PathFinder:
-    def __init__(self, context: Context, scores: NDArray[np.float32]) -> None:
+    def __init__(self, context: Context, scores: NDArray[np.float32], networks: Networks | None) -> None:
         self.graph, self.options = context.origin, context.options.replace(lattice_beam=0)
-        self._context, self._scores = context, scores
+        self._context, self._scores, self._networks = context, scores, networks
         self.spells = self.graph.language.is_open(self.options)
         self._takes_words = OPEN in self.graph.language.calls
 
     def result(self) -> Result:
-        search = Search(search_graph := SearchGraph(self._context.graph, self.options))
+        search = new_search(search_graph := SearchGraph(self._context.graph, self.options), self._networks)
         outcome = search.run([self._scores], self._context.request)
         return result_of(backtracer_for(search_graph, self.graph.frame_shift), self._context.names, outcome)
 
     def heard(self, options: Options) -> CostedPath:
-        return self._search(self._context.graph, self._context, options, self._scores, [self._scores])
+        return self._search(self._context.graph, self._context, options, self._scores, [self._scores], self._networks)
+
+    def score_matrix(self) -> NDArray[np.float32]:
+        """Return the scores; of a transducer, those along the path that was heard."""
+        if not self._networks:
+            return self._scores
+        search = TransducerSearch(search_graph := SearchGraph(self._context.graph, self.options), self._networks)
+        path = BestPath.of(search_graph, search.run([self._scores], self._context.request))
+        return search.log_probs_along(self._scores, path.emissions())
 
     def expected(self, sentence: str) -> CostedPath:
         """Align the sentence by itself. Then search the graph with all other sounds and words ruled out."""
         graph, context, options = self.graph, self._context, self.options
         given = pronunciations(graph, context.words)
         written = [each for each in written_words(sentence, graph, given) if each.said]
-        setup = AlignmentSetup(graph, given, _FORCING_BEAM * max(1, options.lm_weight))
+        setup = AlignmentSetup(graph, given, self._networks, _FORCING_BEAM * max(1, options.lm_weight))
         setup.options = setup.options.replace(lm_weight=options.lm_weight, blank_penalty=options.blank_penalty)
         aligner = TranscriptSearch(setup, [each.said for each in written], RepeatedScores(graph, None, self._scores))
         if silent := [each.text for each, is_filler in zip(written, aligner.is_filler, strict=False) if is_filler]:
@@ -86,10 +96,14 @@ class PathFinder:
         units = forced.unit_of_frames()
         if missing and not self.spells and self._takes_words:  # to tell what they would cost
             context = context.but(words=[*context.words, *missing])
-        allowed = np.where(graph.topology.columns_of(units), self._scores, -np.inf) if len(units) else self._scores
+        allowed, networks = self._scores, self._networks and self._networks._replace(forced=forced.emissions())
+        if len(units) and not networks:
+            allowed = np.where(graph.topology.columns_of(units), allowed, -np.inf)
         gates = _Gates(context.graph, written)
         blocks = gates.blocks(allowed, [segment.start for segment in segments])
-        found = self._search(gates.graph, context, options.replace(**_EXHAUSTIVE), allowed, blocks)
+        found = self._search(
+            gates.graph, context, options.replace(**(_FORCED if networks else _EXHAUSTIVE)), allowed, blocks, networks
+        )
         spoken, texts = fold(" ".join(word.text for word in found.words)).split(), [fold(t.text) for t in written]
         if found.cost < math.inf and spoken in (texts, fold(" ".join(each.said for each in written)).split()):
             lacks = set(map(fold, missing)) if self._takes_words else set()  # a wildcard has them
@@ -107,6 +121,8 @@ class PathFinder:
         return CostedPath(words, math.inf, units, refusal)
 
     def _missing(self, written: Sequence[WrittenWord]) -> list[str]:
+        if not self.graph.language.has_vocabulary:
+            return []
         listed = {word for texts in self._context.names.texts.values() for text in texts for word in fold(text).split()}
         return [
             *dict.fromkeys(t.text for t in written if t.text not in self.graph.words and fold(t.text) not in listed)
@@ -122,16 +138,28 @@ class PathFinder:
         return LANGUAGE_MODEL, f"no sentence of the {source} can {what} {where}; add this one to it"
 
     def _search(
-        self, graph: Graph, context: Context, options: Options, scores: NDArray[Any], blocks: Iterable[NDArray[Any]]
+        self,
+        graph: Graph,
+        context: Context,
+        options: Options,
+        scores: NDArray[Any],
+        blocks: Iterable[NDArray[Any]],
+        networks: Networks | None,
     ) -> CostedPath:
-        search = Search(search_graph := SearchGraph(graph, options))
+        search = new_search(search_graph := SearchGraph(graph, options), networks)
         found = BestPath.of(search_graph, search.run(blocks, context.request))
         # The search measures from the best of the scores that it was given.
         lowered = np.r_[0, self._scores.max(axis=1, initial=-np.inf) - scores.max(axis=1, initial=-np.inf)].cumsum()
         ends = np.minimum(np.cumsum([segment.frames for segment in found.segments], dtype=int) + 1, len(scores))
         entries = backtracer_for(search_graph, None).entries(found, context.names)
         words = [
-            CostedWord(entry.text or entry.symbol, segment.start, segment.end, segment.acoustic + more, segment.graph)
+            CostedWord(
+                entry.bare or entry.text or entry.symbol,
+                segment.start,
+                segment.end,
+                segment.acoustic + more,
+                segment.graph,
+            )
             for entry, segment, more in zip(
                 entries, found.segments, np.diff(lowered[ends], prepend=0).tolist(), strict=True
             )

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.base import Input
+from wfst_asr.acoustic.base import AcousticModel, Input
 from wfst_asr.acoustic.model import ModelLike
 from wfst_asr.acoustic.speakers import with_speakers
+from wfst_asr.acoustic.transducer import TransducerModel
 from wfst_asr.context.context import BiasArgument, Context, SlotsArgument, WordsArgument
 from wfst_asr.cores import usable_cores
 from wfst_asr.decoder import Decoder
@@ -30,6 +31,7 @@ from wfst_asr.io.utterance import Utterance
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
 _ENOUGH_WORDS = 500  # fewer may hold no hard spot, and then any beam looks wide enough
+_TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1}
 _STEP_SIZES = (1, 0.5, 0.25)
 
 log = logging.getLogger(__name__)
@@ -45,7 +47,7 @@ class Tuning:
 
 
 def tune(
-    graph: Graph | StrPath,
+    graph: Graph | StrPath | None,
     utterances: Iterable[Utterance] | Mapping[str, Input],
     references: Transcripts,
     *,
@@ -66,7 +68,7 @@ def tune(
         load: Callable[[str], Any] = utterances.__getitem__
         utterances = [Utterance(key, key, partial(load, key)) for key in utterances]
     with _scored(decoder, utterances, references) as scores, ThreadPoolExecutor(jobs or usable_cores()) as threads:
-        trials = _Trials(graph, scores, references, threads)
+        trials = _Trials(graph, decoder.model, scores, references, threads)
         options = decoder.options
         if "beam" not in held:
             options = _wide_enough(trials, options, held)
@@ -100,7 +102,7 @@ def _scored(decoder: Decoder, utterances: Iterable[Utterance], references: Trans
             try:
                 for block in score_blocks(decoder.graph, decoder.model, utterance.load(), speaker):
                     if len(block):
-                        dtype = block.dtype
+                        dtype, width = block.dtype, block.shape[1]
                         file.write(block.data)
             except FormatError as error:
                 raise FormatError(utterance.explain(error)) from None
@@ -113,7 +115,7 @@ def _scored(decoder: Decoder, utterances: Iterable[Utterance], references: Trans
         if others:
             warn(f"{len(others):,} utterances, such as {others[0]!r}, have no reference and are left out")
         file.flush()
-        content, width = np.asarray(np.memmap(file, mode="r")), decoder.graph.topology.n_columns
+        content = np.asarray(np.memmap(file, mode="r"))
         yield {
             key: _Scored(content[first:end].view(dtype).reshape(-1, width), context)
             for key, (first, end, dtype, context) in places.items()
@@ -126,18 +128,25 @@ class _Trials:
     def __init__(
         self,
         graph: Graph,
+        model: AcousticModel | None,
         scores: dict[str, _Scored],
         references: Transcripts,
         threads: ThreadPoolExecutor,
     ) -> None:
         self.graph, self._scores, self._references = graph, scores, references
         self._threads = threads
+        # Its encoder has been run, but a transducer's other networks are part of the search.
+        self._model = (
+            TransducerModel(model.transducer, graph.require_lexicon("transducers").unit_names())
+            if model and model.transducer
+            else None
+        )
         self._known: dict[Options, NDArray[Any]] = {}
         self.n_words = score({key: references[key] for key in scores}, {}, ignore_punctuation=True).total.length
 
     def errors(self, options: Options) -> NDArray[Any]:
         if options not in self._known:
-            searcher = GraphSearch(replace(self.graph, defaults=options.replace(lattice_beam=0)), None, None, {})
+            searcher = GraphSearch(replace(self.graph, defaults=options.replace(lattice_beam=0)), self._model, None, {})
             counts = self._threads.map(partial(self._count, searcher), self._scores)
             self._known[options] = np.array(list(counts))
             shown = " ".join(f"{name}={getattr(options, name):g}" for name in ("beam", *_steps(self.graph, options)))
@@ -165,9 +174,11 @@ class _Trials:
 def _steps(graph: Graph, options: Options) -> dict[str, float]:
     """Return the weights that matter to this graph, each with its first step. That of `lm_weight` is a factor."""
     steps = {"lm_weight": 1.5, "word_bonus": max(1.0, options.lm_weight)}
+    if not graph.language.has_vocabulary:
+        return {"blank_penalty": 1.0}
     if graph.language.is_open(options):
         steps["unknown_cost"] = 4.0
-    return steps | dict.fromkeys(graph.topology.weights, 1.0)
+    return steps | {name: _TOPOLOGY_STEPS[name] for name in graph.topology.weights}
 
 
 def _rounded(value: float) -> Any:
@@ -177,7 +188,9 @@ def _rounded(value: float) -> Any:
 def _moved(graph: Graph, options: Options, name: str, size: float, held: set[str]) -> Options:
     step = _steps(graph, options)[name]
     if name != "lm_weight":
-        return options.replace(**{name: _rounded(getattr(options, name) + size * step)})
+        return options.replace(
+            **{name: _rounded(max(getattr(options, name) + size * step, 0 if name == "ilm_weight" else -np.inf))}
+        )
     scaled = (
         {name} if graph.topology.is_peaky else {name, "beam", "lattice_beam"} - held
     )  # an HMM's costs grow with the weight

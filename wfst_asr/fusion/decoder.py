@@ -3,10 +3,13 @@
 from typing import Unpack
 
 from wfst_asr.acoustic.model import ModelLike
+from wfst_asr.acoustic.units import TokenUnits
 from wfst_asr.context.context import BiasArgument, SlotsArgument, WordsArgument
 from wfst_asr.decoder import Decoder
+from wfst_asr.decoder.decoder import Searcher
+from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.errors import UnsupportedError
-from wfst_asr.fusion.scorer import SOURCE_WEIGHT
+from wfst_asr.fusion.scorer import SOURCE_WEIGHT, Scorer
 from wfst_asr.fusion.search import FusionSearch
 from wfst_asr.graph import Graph
 from wfst_asr.graph.options import OptionChanges
@@ -15,10 +18,9 @@ from wfst_asr.result import Seconds
 
 
 class FusionDecoder(Decoder):
-    """A `Decoder` of Whisper or a transducer that can also take the model's own language model out of the costs.
+    """A `Decoder` of Whisper or a transducer that can also fuse by density ratio.
 
-    `ilm_weight` × a transducer's internal LM is subtracted, and so is `source_weight` × `source`, the graph of an
-    n-gram of the model's training text.
+    `source` is the graph of an n-gram of the model's training text, and `source_weight` × its costs are subtracted.
     """
 
     def __init__(
@@ -27,7 +29,6 @@ class FusionDecoder(Decoder):
         *,
         model: ModelLike,
         language: str | None = None,
-        ilm_weight: float | None = None,
         source: Graph | StrPath | None = None,
         source_weight: float | None = None,
         frame_shift: Seconds | None = None,
@@ -36,7 +37,7 @@ class FusionDecoder(Decoder):
         slots: SlotsArgument = None,
         **options: Unpack[OptionChanges],
     ) -> None:
-        self._subtracted = ilm_weight, source, SOURCE_WEIGHT if source_weight is None else source_weight
+        self._source, self._source_weight = source, SOURCE_WEIGHT if source_weight is None else source_weight
         super().__init__(
             graph,
             model=model,
@@ -48,7 +49,11 @@ class FusionDecoder(Decoder):
             **options,
         )
 
-    def _new_searcher(self, graph: Graph | None, options: OptionChanges) -> FusionSearch:
-        if not (self.model and self.model.emits_tokens):
-            raise UnsupportedError("this is no Whisper or transducer, with a language model to fuse with; use Decoder")
-        return FusionSearch(graph, self.model, options, *self._subtracted)
+    def _new_searcher(self, graph: Graph | None, options: OptionChanges) -> Searcher:
+        model, source, weight = self.model, self._source, self._source_weight
+        if model and model.emits_tokens:
+            return FusionSearch(graph, model, options, source, weight)
+        if not (model and model.transducer and isinstance(model.units, TokenUnits)):
+            raise UnsupportedError("this is no Whisper or transducer, with a language model of its own; use Decoder")
+        subtracted = None if source is None else Scorer(model.units.tokens, source=source, source_weight=weight)
+        return GraphSearch(graph, model, self.frame_shift, options, subtracted)

@@ -1,4 +1,4 @@
-"""What the searches over tokens share."""
+"""The hypotheses of a search over a model's own tokens."""
 
 from typing import NamedTuple
 

@@ -14,6 +14,7 @@ from wfst_asr.fusion.graph_scorer import UNWEIGHTED, Costs, GraphScorer
 from wfst_asr.fusion.graphs import free_graph, respelled
 from wfst_asr.fusion.vocabulary import TokenizerLike, Vocabulary
 from wfst_asr.graph import Graph, Options
+from wfst_asr.graph.graph import open_graph
 from wfst_asr.graph.language import OPEN
 from wfst_asr.graph.options import OptionChanges
 from wfst_asr.graph.packed import no_arcs
@@ -49,9 +50,10 @@ class Scorer(Context):
         **options: Unpack[OptionChanges],
     ) -> None:
         self.vocabulary = tokenizer if isinstance(tokenizer, Vocabulary) else Vocabulary(tokenizer)
-        self._has_graph = graph is not None
-        self._source = None if source is None else self._source_scorer(respelled(source), source_weight)
-        super().__init__(free_graph(no_arcs(1)) if graph is None else respelled(graph), DEFAULTS.replace(**options))
+        own = respelled(graph)
+        self._has_graph = own is not None
+        self._source = None if source is None else self._source_scorer(open_graph(source), source_weight)
+        super().__init__(own or free_graph(no_arcs(1)), DEFAULTS.replace(**options))
         vars(self).update(vars(self.but(bias=bias, words=words, slots=slots)))
 
     def start(self) -> State:
@@ -112,8 +114,8 @@ class Scorer(Context):
             given = pronunciations(self.origin, self.words)
             self.bias = Bias(self.vocabulary, entries, given, self.options.bias_weight) if entries else None
 
-    def _source_scorer(self, graph: Graph, weight: float) -> GraphScorer:
-        if not graph.language.ngram:
-            raise FormatError(f"{graph.path}: the source is a grammar; give an n-gram of the model's training text")
+    def _source_scorer(self, source: Graph, weight: float) -> GraphScorer:
+        if not ((graph := respelled(source)) and graph.language.ngram):
+            raise FormatError(f"{source.path}: the source is no n-gram; give one of the model's training text")
         options = UNWEIGHTED.replace(lm_weight=weight)
         return GraphScorer(self.vocabulary, graph, Context(graph, options).request, options, sign=-1)

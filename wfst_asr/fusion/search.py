@@ -1,4 +1,4 @@
-"""Decodes a recording with a model that emits tokens, a window at a time."""
+"""Decodes a recording with an attention model, a window at a time."""
 
 from typing import Any, NoReturn
 
@@ -11,15 +11,11 @@ from wfst_asr.fusion.attention import attention_search
 from wfst_asr.fusion.backtrace import result_of
 from wfst_asr.fusion.hypotheses import Hypothesis, Step, ended
 from wfst_asr.fusion.scorer import SOURCE_WEIGHT, Scorer, State
-from wfst_asr.fusion.transducer import beam_search
 from wfst_asr.graph import Graph
 from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.audio import Samples
 from wfst_asr.io.files import StrPath
 from wfst_asr.result import Result
-
-TRANSDUCER_LM_WEIGHT = 0.5
-ILM_SHARE = 0.4  # of the n-gram's weight, by default
 
 
 class FusionSearch:
@@ -30,19 +26,14 @@ class FusionSearch:
         graph: Graph | None,
         model: AcousticModel,
         changes: OptionChanges,
-        ilm_weight: float | None = None,
         source: Graph | StrPath | None = None,
         source_weight: float = SOURCE_WEIGHT,
     ) -> None:
-        self._model: Any = model  # a `Transducer`, or a model that can `attend`
+        self._model: Any = model  # one that can `attend`
         assert isinstance(model.units, TokenUnits)
-        if model.topology == "transducer" and changes.get("lm_weight") is None:
-            changes = changes | {"lm_weight": TRANSDUCER_LM_WEIGHT}
-        elif model.topology != "transducer" and ilm_weight is not None:
+        if changes.get("ilm_weight") is not None:
             raise UnsupportedError("only a transducer takes an internal LM's weight; leave it out")
         self.context = Scorer(model.units.tokens, graph, source=source, source_weight=source_weight, **changes)
-        usual = ILM_SHARE * self.context.options.lm_weight * bool(self.context.graph.language.ngram)
-        self._ilm_weight = usual if ilm_weight is None else ilm_weight
 
     def decode(self, source: Input, context: Context, speaker: object) -> Result:
         assert isinstance(context, Scorer)
@@ -62,9 +53,6 @@ class FusionSearch:
 
     def _search(self, samples: Samples, scorer: Scorer, state: State, last: bool) -> list[Hypothesis]:
         """Return a window's hypotheses, the best first, or none if it holds no speech."""
-        if self._model.topology == "transducer":
-            frames = self._model.encode(samples)
-            return beam_search(self._model, frames, scorer, ilm_weight=self._ilm_weight, state=state, last=last)
         if not (decoder := self._model.attend(samples)):
             return []
         found = attention_search(decoder, scorer, state, last)

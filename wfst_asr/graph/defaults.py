@@ -29,6 +29,8 @@ class ModelDefaults(NamedTuple):
     bias_per_unit: float  # a bias word's bonus, in the graph's units, is this for each letter or phone,
     bias_ceiling: float  # plus its n-gram cost above this
     rescoring_weight: float  # of a neural language model
+    free: Options | None = None  # with no language model
+    free_bias_per_unit: float = 0.0
     static: Options | None = None  # in place of `ngram`, where all of that is composed
     few_words_widening: float = 1.0
     self_loop_scale: float = 1.0  # Kaldi's: it weighs staying in an HMM state against leaving
@@ -48,6 +50,8 @@ _CHARACTERS = ModelDefaults(
     bias_per_unit=2.2,
     bias_ceiling=6.0,
     rescoring_weight=1.0,
+    free=Options(beam=10, lm_weight=0.5),
+    free_bias_per_unit=2.2,
 )
 _PIECES = _CHARACTERS._replace(
     ngram=Options(beam=8, lm_weight=0.15, unknown_cost=5),
@@ -59,6 +63,13 @@ _PIECES = _CHARACTERS._replace(
         free_letter=1.4,
     ),
     confidence="pieces",
+)
+_TRANSDUCER = _PIECES._replace(
+    ngram=Options(
+        beam=12, context_share=0.5, max_active=6, lm_weight=0.3, ilm_weight=0.1, word_bonus=1, unknown_cost=5
+    ),
+    grammar=_PIECES.grammar._replace(options=Options(beam=18, max_active=12, lattice_beam=16, lm_weight=0.3)),
+    free=Options(beam=12, context_share=0.33, max_active=4, lm_weight=0.5),
 )
 _HYBRID = ModelDefaults(
     Options(beam=15, max_active=7000),
@@ -101,6 +112,7 @@ _GMM = _HYBRID._replace(
 DEFAULTS = {
     "characters": _CHARACTERS,
     "pieces": _PIECES,
+    "transducer": _TRANSDUCER,
     "gmm": _GMM,
     # Its scores are sharper.
     "adapted gmm": _GMM._replace(

@@ -1,5 +1,6 @@
 """G, the language: which words may follow which, and what the search applies of that beside the packed FST."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -19,6 +20,9 @@ from wfst_asr.ragged import Ints
 from wfst_asr.symbols import UNKNOWN, WILDCARD, is_slot
 
 OPEN = ""  # the subgraph of an n-gram graph in which new words are found
+
+NEW_WORD_RANK = 2000  # a new word is as likely as the graph's word of this rank, or as its median word
+NEW_WORDS_SHARE = 0.05  # but all of them together take no more of the probability than this
 
 # Of a spelled-out word's cost, this much is charged at its start. All of it would prune the word before the graph's
 # own words have failed; none would keep it alive beside every word.
@@ -52,6 +56,7 @@ class Language:
     """What all languages have. This base is also that of an imported graph, which is whole in its packed FST."""
 
     name: ClassVar[str] = "imported"
+    has_vocabulary: ClassVar[bool] = True
 
     words: WordTable
     calls: tuple[str, ...] = ()  # the names of its subgraphs by number: OPEN, slots and the wildcard
@@ -133,6 +138,12 @@ class NGramLanguage(Language):
         word = self.words.find(slot)
         return EntryCosts(word, costs, costs - self.word_costs[word] if self.ngram else costs)  # paid on the way in
 
+    def new_word_cost(self, count: int = 1) -> float:
+        """Return the cost of each of so many new words, out of context."""
+        costs = self.word_costs[self.word_costs < np.inf]
+        rank = min(NEW_WORD_RANK, len(costs) // 2)
+        return max(float(np.partition(costs, rank)[rank]), math.log(count / NEW_WORDS_SHARE))
+
     def describe(self) -> dict[str, Any]:
         if not self.ngram:
             return super().describe() | {"language_model": "n-gram, composed in full"}
@@ -154,6 +165,24 @@ class NGramLanguage(Language):
         costs = stored.vector(groups["word_costs"], "costs", np.float32, n_words)
         stored.check(OPEN in calls and -np.inf < costs.min() < np.inf, "word_costs")
         return {"word_costs": costs, "composed_order": int(settings["composed_order"])}
+
+
+class FreeLanguage(NGramLanguage):
+    """No language model: every word is spelled out, at no cost. So a listed word wins only by its bonus."""
+
+    name, has_vocabulary = "none", False
+
+    def is_open(self, options: Options) -> bool:
+        return True
+
+    def entry_costs(self, models: Ints, cost: float) -> EntryCosts:
+        return super().entry_costs(models, 0)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"language_model": self.name}
+
+    def search_options(self, options: Options) -> dict[str, Any]:
+        return super().search_options(options) | {"unknown_ahead": 0}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -207,5 +236,5 @@ class SpottingLanguage(GrammarLanguage):
 
 
 LANGUAGES: dict[str, type[Language]] = {
-    kind.name: kind for kind in (Language, NGramLanguage, GrammarLanguage, SpottingLanguage)
+    kind.name: kind for kind in (Language, NGramLanguage, FreeLanguage, GrammarLanguage, SpottingLanguage)
 }

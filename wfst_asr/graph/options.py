@@ -24,12 +24,14 @@ class Options:
     narrowing: float = _option(
         0.0, "Adaptive beam: with N > 500 hypotheses, multiply the beam by 500 / N to this power.", 0, 0.25
     )
-    label_share: float = _option(1.0, "Token beam, as a share of the beam: try the CTC tokens within it.", 0.01, 1)
+    label_share: float = _option(1.0, "Token beam, as a share of the beam: try the tokens within it.", 0.01, 1)
     word_share: float = _option(1.0, "Word-end beam of an HMM search, as a share of the beam.", 0.01, 1)
+    context_share: float = _option(1.0, "Beam of a transducer's predictor contexts, as a share of the beam.", 0.01, 1)
     look_ahead: int = _option(0, "Frames of acoustic look-ahead in an HMM search.", 0, lib.MAX_LOOK_AHEAD)
     lm_weight: float = _option(1.0, "Multiplies the graph's costs.", 1e-6)
+    ilm_weight: float = _option(0.0, "How much of a transducer's internal LM to subtract.", 0)
     word_bonus: float = _option(0.0, "Taken off the cost for each word.")
-    blank_penalty: float = _option(0.0, "Added to the cost of each CTC blank.")
+    blank_penalty: float = _option(0.0, "Added to the cost of each blank.")
     lattice_beam: float = _option(8.0, "Keep alternatives within this of the best; 0 keeps none.", 0, math.inf)
     closed_vocabulary: bool = _option(False, "Never spell out a word that the graph lacks.", 0)
     unknown_cost: float = _option(0.0, "The language model's cost of a spelled-out word, besides its letters.")
@@ -62,8 +64,10 @@ class OptionChanges(TypedDict, total=False):
     narrowing: float | None
     label_share: float | None
     word_share: float | None
+    context_share: float | None
     look_ahead: int | None
     lm_weight: float | None
+    ilm_weight: float | None
     word_bonus: float | None
     blank_penalty: float | None
     lattice_beam: float | None

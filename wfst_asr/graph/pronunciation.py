@@ -45,6 +45,17 @@ class Variants(NamedTuple):
         labels, offsets = ragged.take(self.labels, self.offsets, rows)
         return self._replace(owners=self.owners[rows], labels=labels, offsets=offsets, costs=self.costs[rows])
 
+    def heard(self, is_heard: NDArray[np.bool_]) -> "Variants":
+        """Return these without the letters that no column spells: the punctuation which a model may write anywhere."""
+        if is_heard.all() or (kept := is_heard[self.labels] | (self.labels <= 0)).all():  # a gap is 0 or -1
+            return self
+        kept |= self.have_only(~kept).repeat(np.diff(self.offsets))
+        return self._replace(labels=self.labels[kept], offsets=np.r_[0, kept.cumsum()][self.offsets].astype(np.int32))
+
+    def have_only(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Tell which rows have only the `chosen` items of `labels`."""
+        return np.diff(np.r_[0, chosen.cumsum()][self.offsets]) == np.diff(self.offsets)
+
 
 class PronunciationModel(ABC):
     gap: int  # the label between the words of a phrase

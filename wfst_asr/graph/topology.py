@@ -35,6 +35,7 @@ class Topology:
     name: ClassVar[str] = "imported"
     is_peaky: ClassVar[bool] = False  # its scores are probabilities, and sure of a unit in the one frame that has it
     weights: ClassVar[tuple[str, ...]] = ()  # the options that weigh its own moves
+    tokens_each: ClassVar[int] = 1  # of the hypotheses that `max_active` counts
 
     n_columns: int
     n_labels: int = 0
@@ -55,6 +56,16 @@ class Topology:
     def n_arc_labels(self) -> int:
         """How many labels the arcs of a packed graph may read."""
         return self.n_columns
+
+    @property
+    def frame_width(self) -> int | None:
+        """That of the rows which its search takes, or None if the model decides it."""
+        return self.n_columns
+
+    @cached_property
+    def is_heard(self) -> NDArray[np.bool_]:
+        """By label: whether some column can read it."""
+        return np.ones(self.n_labels, bool)
 
     def describe(self, lexicon_kind: str) -> str:
         return self.name
@@ -114,7 +125,9 @@ class Topology:
 class Ctc(Topology):
     """The search applies CTC's rule itself. It needs each column's letters; one more holds the separator."""
 
-    name, is_peaky, weights = "ctc", True, ("blank_penalty",)
+    name: ClassVar[str] = "ctc"
+    is_peaky: ClassVar[bool] = True
+    weights: ClassVar[tuple[str, ...]] = ("blank_penalty",)
 
     blank: int
     letters: Ints
@@ -126,6 +139,10 @@ class Ctc(Topology):
 
     def describe(self, lexicon_kind: str) -> str:
         return f"CTC, {lexicon_kind}"
+
+    @cached_property
+    def is_heard(self) -> NDArray[np.bool_]:
+        return np.bincount(self.letters, minlength=self.n_labels) > 0
 
     def search_fields(self) -> dict[str, Any]:
         letters = {"letters": pointer(self.letters), "letter_offsets": pointer(self.letter_offsets)}
@@ -144,6 +161,19 @@ class Ctc(Topology):
         stored.indices(arrays, "letters", np.int32, self.n_labels)
         stored.offsets(arrays, "letter_offsets", len(self.letters), self.n_columns + 1, empty_rows=True)
         stored.check(0 <= self.blank < self.n_columns == len(self.is_silence) - 1, "topology")
+
+
+class Transducer(Ctc):
+    """CTC with no repeat rule. Its search takes the encoder's frames, and counts predictor contexts as hypotheses."""
+
+    name, weights, tokens_each = "transducer", ("blank_penalty", "ilm_weight"), 100
+
+    @property
+    def frame_width(self) -> None:
+        return None
+
+    def describe(self, lexicon_kind: str) -> str:
+        return f"transducer, {lexicon_kind}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -228,4 +258,4 @@ class Hmm(Topology):
         stored.check((ends == ends[np.arange(len(moves)) + (starts[alike] - starts).repeat(counts)]).all(), "moves")
 
 
-TOPOLOGIES: dict[str, type[Topology]] = {kind.name: kind for kind in (Topology, Ctc, Hmm)}
+TOPOLOGIES: dict[str, type[Topology]] = {kind.name: kind for kind in (Topology, Ctc, Transducer, Hmm)}

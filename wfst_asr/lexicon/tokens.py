@@ -74,6 +74,7 @@ class Tokens:
         self.case = case or ("upper" if "".join(pieces).replace("ß", "").isupper() else "lower")
         if self.case not in CASES:
             raise FormatError(f"{case!r} is not a letter case; choose from {', '.join(CASES)}")
+        self._pieces = pieces
         self.letters = ["".join(map(self._token_letter, piece)) for piece in pieces]
         self.alphabet = [" ", *sorted(set("".join(self.letters)) - {" "})]
         self._alphabet = Alphabet(self.alphabet, self._forms, "no token has")
@@ -123,9 +124,10 @@ class Tokens:
             text = text.translate(_LETTER_BYTES).encode("latin-1", "replace").decode(errors="replace")
         return compose(text)
 
-    def piece_bytes(self, column: int) -> bytes:
+    def piece_bytes(self, column: int, as_written: bool = False) -> bytes:
         """Return the UTF-8 of a column's letters, after a space if it parts words. It may cut a character."""
-        text = " " * bool(self.starts_word[column] or column == self.separator) + self.letters[column]
+        text = " " * bool(self.starts_word[column] or column == self.separator)
+        text += self._pieces[column] if as_written else self.letters[column]
         if self._in_bytes:
             return text.translate(_LETTER_BYTES).encode("latin-1", "replace")
         return text.replace("▁", " ").encode(errors="replace")

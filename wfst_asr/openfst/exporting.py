@@ -39,6 +39,8 @@ def export_fst(graph: Graph | StrPath, *, model: ModelLike | None = None) -> "py
         transitions = loaded.units.transitions if isinstance(loaded.units, PhoneUnits) else None
     if transitions and graph.lexicon is None:
         raise UnsupportedError(f"{graph.path}: an imported graph has kept no transition-ids; leave --model out")
+    if graph.topology.frame_width is None:
+        raise UnsupportedError(f"{graph.path}: no FST can hold a transducer's predictor; compile with --tokens for CTC")
     _name_what_is_left_out(graph)
     arcs = _all_arcs(graph)
     log.info("Writing out %s states and %s arcs", f"{arcs.n_states:,}", f"{len(arcs.arcs):,}")
@@ -76,6 +78,7 @@ def _all_arcs(graph: Graph) -> ArcList:
         variants = graph.lexicon.variants(
             [graph.words[word] for word in spoken], by_word(graph.pronunciations), guess=False
         )
+        variants = variants.heard(graph.topology.is_heard)
         words = word_graph(ngram.arcs(), ngram.end_word)
         composed = compose(words, variants._replace(owners=spoken[variants.owners]), graph.lexicon.gap, graph.topology)
         packed = assemble(composed, graph.topology)

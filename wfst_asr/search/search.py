@@ -38,7 +38,7 @@ class SearchGraph:
             "look_ahead": 0 if graph.topology.is_peaky else int(options.look_ahead),
             "beam": min(options.beam, WIDEST_BEAM),
             "lattice_beam": min(options.lattice_beam, options.beam, WIDEST_BEAM),
-            "max_active": int(min(options.max_active, 2**31 - 1)),
+            "max_active": int(min(graph.topology.tokens_each * options.max_active, 2**31 - 1)),
         }
         self.options_struct = ffi.new("Options *", settings)
 
@@ -102,13 +102,14 @@ class Search:
         return MemoryError()
 
 
-def checked_scores(scores: ArrayLike, n_columns: int) -> NDArray[Any]:
-    """Return `scores` as the matrix that a search takes."""
+def checked_scores(scores: ArrayLike, n_columns: int | None) -> NDArray[Any]:
+    """Return `scores` as the matrix that a search takes. With no `n_columns`, it may have any width."""
     if type(scores) is not np.ndarray or scores.dtype not in (_HALF, _FLOAT):
         scores = _as_floats(scores)
     if not ((flags := scores.flags).c_contiguous and flags.aligned):
         scores = scores.copy()
-    if scores.ndim != 2 or scores.shape[1] != n_columns:
+    if scores.ndim != 2 or n_columns not in (scores.shape[1], None):
+        n_columns = n_columns or 0
         if scores.ndim in (1, 2) and not len(scores):
             return np.empty((0, n_columns), np.float32)
         raise FormatError(_wrong_shape(scores.shape, n_columns))

@@ -59,9 +59,6 @@ def _fusion(source_lm: str | None, source_weight: float | None, **others: Any) -
     "fusion",
     _fusion,
     language=click.option("--language", metavar="CODE", help="Whisper's language; it is detected by default."),
-    ilm_weight=click.option(
-        "--ilm-weight", type=float, metavar="X", help="How much of a transducer's internal LM to subtract."
-    ),
     source_lm=click.option(
         "--source-lm", metavar="GRAPH", help="An n-gram of the text that the model learnt from, to subtract."
     ),

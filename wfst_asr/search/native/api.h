@@ -126,3 +126,50 @@ const Outcome *search_finish(Search *search);
 /* Straight after search_partial: leave its first spans, which must be stable, out of later partial paths. False, with
  * no effect, if the next word's output label lies among their backpointers. */
 bool search_settle(Search *search, int32_t n_spans);
+
+/* A transducer's graph is a CTC graph that is searched by the calls below, in place of search_advance. */
+enum { MAX_DURATIONS = 16 };
+typedef struct {
+    int32_t n_durations, durations[MAX_DURATIONS]; /* the frames that a label may take; an RNN-T's one is 0 */
+    int32_t max_symbols;  /* in a frame: the last of them takes a frame, whatever its duration */
+    int32_t key_labels;   /* contexts with this many last labels in common are one; 0 compares whole histories */
+    bool is_stateless;    /* the predictor's state depends on those labels alone */
+    int32_t max_contexts;
+    float context_share;  /* a context is kept within this share of the beam */
+    float duration_share; /* and a duration is tried within this share of the beam from the best */
+    float filler_cost;    /* above 0 if the last column is alignment's filler */
+} TransducerRules;
+
+/* Call it once, on a new search. False means that memory ran out. */
+bool transducer_init(Search *search, const TransducerRules *rules);
+
+/* What some tokens have emitted. The predictor's state `id` is that of `parent` after `label`; the start is 0. */
+typedef struct {
+    uint64_t id, parent;
+    int32_t label;
+    int32_t wake; /* the frame that its tokens read next */
+    uint64_t key;
+    float cost;    /* of its best token */
+    int32_t place; /* its first token; while it is being made, its slot in a table */
+} PredictorContext;
+
+/* The first `n` contexts need a row each for the present frame. */
+typedef struct {
+    const PredictorContext *contexts;
+    int32_t n, n_all;
+} Awake;
+
+/* Log-probabilities of the labels, and for a TDT of the durations; and, or NULL, a bonus for each label. */
+typedef struct {
+    const float *labels, *durations, *bonuses;
+} JoinerRows;
+
+/* A frame is transducer_awake, and transducer_step until none is; or, in silence, transducer_skip, which also starts
+ * the predictor afresh. transducer_end_frame then returns the status, as search_advance would. */
+Awake transducer_awake(Search *search);
+Awake transducer_step(Search *search, const JoinerRows *rows);
+void transducer_skip(Search *search);
+int transducer_end_frame(Search *search, int32_t endpoint_frames);
+
+/* Call it before search_finish, with a last bonus for each context, or NULL. */
+void transducer_end(Search *search, const float *bonuses);

@@ -45,6 +45,17 @@ void ctc_start(Search *search, Token token) {
     arrive(search, &token, &(PendingLetters){.olabel = NO_OLABEL});
 }
 
+INLINE void read_column(Search *search, const Token *token, int32_t column) {
+    const int32_t *letters = search->graph.letters, *offsets = search->graph.letter_offsets + column;
+    const int32_t olabel = FIRST_UNIT - column;
+    if (offsets[0] == offsets[1]) /* the blank, or another label that spells nothing */
+        offer_token(search, *token, olabel, token->cost);
+    else
+        read_letter(search, token, (PendingLetters){letters + offsets[0], letters + offsets[1], olabel});
+}
+
+void spell_column(Search *search, const Token *token, int32_t column) { read_column(search, token, column); }
+
 /* Return false if the label is too dear, as all after it are. */
 INLINE bool try_label(Search *search, const Token *from, const Label *label) {
     Token token = *from;
@@ -52,14 +63,10 @@ INLINE bool try_label(Search *search, const Token *from, const Label *label) {
     if (token.cost >= search->next_cutoff)
         return false;
     token.last_label = (uint16_t)label->column;
-    const int32_t *letters = search->graph.letters, *offsets = search->graph.letter_offsets + label->column;
-    const int32_t olabel = FIRST_UNIT - label->column;
     if (token.last_label == from->last_label) /* a repeat */
         offer_token(search, token, NO_OLABEL, token.cost);
-    else if (offsets[0] == offsets[1]) /* the blank, or another label that spells nothing */
-        offer_token(search, token, olabel, token.cost);
     else
-        read_letter(search, &token, (PendingLetters){letters + offsets[0], letters + offsets[1], olabel});
+        read_column(search, &token, label->column);
     return true;
 }
 

@@ -7,9 +7,9 @@
 enum { MAX_LEADING_SILENCE = 30, LONG_UTTERANCE = 200 };
 
 /* Both return the frame after the last speech, or 0. A CTC model is asked itself, as a grammar's path has only blanks
- * for speech that it cannot follow. */
+ * for speech that it cannot follow; a transducer is asked in its steps. */
 static int32_t ctc_speech_end(Search *search) {
-    if (!search->all_on_blank && !search->graph.is_silence[search->labels->column])
+    if (!search->predictor && !search->all_on_blank && !search->graph.is_silence[search->labels->column])
         search->speech_end = search->frame;
     return search->speech_end;
 }

@@ -13,7 +13,7 @@ enum {
  * `beam_delta` does the same. */
 static const float BEAM_REGROWTH = 1.05f;
 
-static void open_frame(Search *search) {
+void open_frame(Search *search) {
     if (RARELY(search->serial > INT32_MAX)) {
         memset(search->table, 0, ((size_t)1 << (64 - search->table_shift)) * sizeof *search->table);
         search->serial = 1;
@@ -60,7 +60,7 @@ static void prune(Search *search, float best) {
 }
 
 /* Make the next frame current, with its best token first: that one sets a tight cutoff for the others. */
-static void close_frame(Search *search) {
+void close_frame(Search *search) {
     const Tokens spare = search->current;
     search->serial += (uint32_t)search->next.n;
     search->current = search->next;
@@ -79,6 +79,8 @@ static void close_frame(Search *search) {
         search->cost_offset += best.cost;
         search->current_cutoff -= best.cost;
     }
+    if (RARELY(search->n_backpointers > search->collect_at))
+        collect_garbage(search);
 }
 
 static void pass_tokens(Search *search) {
@@ -91,11 +93,9 @@ static void pass_tokens(Search *search) {
         close_frame(search);
     else
         search->skipped_frame = true;
-    if (RARELY(search->n_backpointers > search->collect_at))
-        collect_garbage(search);
 }
 
-static void note_frame_margin(Search *search) {
+void note_frame_margin(Search *search) {
     const float closeness = MAX_MARGIN - (search->labels[1].cost - search->labels[0].cost);
     if (closeness > 0 &&
         check_memory(search, RESERVE(search->margins, search->margins_capacity, search->n_margins + 1)))
@@ -195,6 +195,8 @@ void search_begin(Search *search, const Request *request) {
     if (!search->next.n) /* the graph accepts nothing */
         search->next.at[search->next.n++] = token;
     close_frame(search);
+    if (search->predictor)
+        transducer_start(search);
 }
 
 /* The end of the utterance ends its last word, as a separator would. */
@@ -267,6 +269,7 @@ void search_free(Search *search) {
     free(search->loops.at);
     free(search->moves.at);
     free(search->untried.at);
+    transducer_free(search->predictor);
     free(search->labels);
     free(search->backpointers);
     free(search->gc_slots);

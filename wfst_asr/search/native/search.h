@@ -2,7 +2,7 @@
  *
  *   scores.c          reads its row of scores
  *   queue.c           holds the row while an HMM search looks ahead (lookahead.c)
- *   ctc.c or hmm.c    passes the tokens along the emitting arcs
+ *   ctc.c or hmm.c    passes the tokens along the emitting arcs; transducer.c does so with a row for each context
  *   closure.h         follows the arcs that use no frame; words.c pays for those that end a word
  *   tokens.h          keeps the best token for each key, and leaves backpointers
  *   search.c          prunes; backpointers.c collects garbage; endpoint.c looks for the utterance's end
@@ -19,7 +19,7 @@ typedef struct {
     const State *state;
     int32_t lm_state;    /* with no n-gram, the site that its subgraph returns to */
     int32_t bias_state;  /* of the bias phrases; while a word is spelled out, of the spelling model */
-    uint16_t last_label; /* the column that it read in the last frame */
+    uint16_t last_label; /* the column that it read in the last frame; for a transducer, its context */
     uint16_t history;    /* a hash of its words, while a lattice is kept */
     float cost;          /* above Search.cost_offset */
     float graph_cost;    /* the part of the cost since its last backpointer that is not acoustic */
@@ -83,6 +83,8 @@ typedef struct {
  * length is collected once, at its end, and a collection's 768 KiB are still in the processor's cache. */
 enum { GC_INTERVAL = 1 << 15 };
 
+typedef struct Predictor Predictor; /* the contexts of a transducer's tokens */
+
 struct Search {
     SearchGraph graph;
     Options options;
@@ -110,6 +112,7 @@ struct Search {
     float *widened;   /* room for float16 scores */
     FrameQueue queue;
     Candidates loops, moves, untried;
+    Predictor *predictor; /* or NULL */
     Label *labels;
     int32_t n_labels;
 
@@ -163,6 +166,18 @@ void ctc_start(Search *search, Token token);
 void hmm_start(Search *search, Token token);
 void ctc_step(Search *search);
 void hmm_step(Search *search);
+
+/* ctc.c: offer `next` a token that has paid for a column, once it has spelled that column's letters. */
+void spell_column(Search *search, const Token *token, int32_t column);
+
+/* transducer.c */
+void transducer_start(Search *search);
+void transducer_free(Predictor *predictor);
+
+/* search.c: begin to fill `next`; make it `current`; note how close the two best `labels` are. */
+void open_frame(Search *search);
+void close_frame(Search *search);
+void note_frame_margin(Search *search);
 
 /* tokens.c: make room in `next`; lower its cutoff for a token that has just been put there. */
 bool grow_tokens(Search *search);
