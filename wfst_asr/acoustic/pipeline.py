@@ -29,6 +29,7 @@ class Speaker(NamedTuple):
 
     stats: NDArray[np.float64]
     transform: Frames | None = None
+    ivector: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None  # an online extractor's adaptation state
 
     @classmethod
     def of(cls, matrices: Iterable[Frames]) -> "Speaker":

@@ -12,6 +12,8 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io.text import read_text
 
 MAX_SUBSAMPLING = 16
+MAX_CHUNK = 1000  # frames
+SCORE_ELSEWHERE = "write the scores with Kaldi, as docs/nnet3.md shows, and decode those without --model"
 
 # What Vosk assumes of a folder in its old layout, which has no model.conf.
 _FLAT_VOSK = {
@@ -161,6 +163,13 @@ class Nnet3Folder:
         if factor is not None and factor not in range(1, MAX_SUBSAMPLING + 1):
             raise FormatError(f"{self.conf}: the frame subsampling factor is {factor}; make it 1 to {MAX_SUBSAMPLING}")
         return None if factor is None else int(factor)
+
+    @property
+    def frames_per_chunk(self) -> int:
+        frames = _known(self.options, {"frames-per-chunk": 0}, self.conf).get("frames-per-chunk", 24)
+        if not 0 < frames <= MAX_CHUNK:
+            raise FormatError(f"{self.conf}: --frames-per-chunk is {frames}; make it 1 to {MAX_CHUNK}")
+        return int(frames)
 
     @property
     def search_options(self) -> dict[str, float]:
