@@ -57,6 +57,14 @@ def reading(_):
         ours = fastest(lambda path=path: [utterance.load().shape for utterance in read_inputs(path)])
         theirs = fastest(lambda path=path, peer=peer: peer(path))
         report(file=kind, us_an_utterance=1e6 * ours / count, peer=peer.__name__, peer_us=1e6 * theirs / count)
+    flacs = sorted((DATA / "an4/test").glob("*.flac"))
+    wavs = [WORK / f"{path.stem}.wav" for path in flacs]
+    for flac, wav in zip(flacs, wavs, strict=True):
+        soundfile.write(wav, *soundfile.read(flac, dtype="int16"))
+    for kind, paths in (("flac", flacs), ("wav", wavs)):
+        ours = fastest(lambda paths=paths: [len(Audio.open(path).samples()) for path in paths])
+        theirs = fastest(lambda paths=paths: [len(soundfile.read(path, dtype="f4")[0]) for path in paths])
+        report(file=kind, us_an_utterance=1e6 * ours / len(paths), peer="soundfile", peer_us=1e6 * theirs / len(paths))
 
 
 def features(_):

@@ -48,3 +48,10 @@ def test_truncated_file_is_read_or_refused(path, text):
         path.write_bytes(text.encode()[:end])
         with contextlib.suppress(FormatError):
             assert len(read_transcripts(path)) <= 2
+
+
+def test_no_break_spaces_part_an_id_from_its_words(write):
+    assert read_transcripts(write("text", "a\xa0call\xa0ann\nb 1\xa0000\n")) == {
+        "a": ["call", "ann"],
+        "b": ["1\xa0000"],
+    }

@@ -76,6 +76,7 @@ class Reporter:
         self._bar = self._bar or _bar()
         self._bar.update(self._bar.task_ids[0], description=line, completed=self.n_done, total=self._total)
         self._bar.start()
+        self._bar.console.show_cursor()  # or a kill would leave it hidden
         self._bar.refresh()
 
 

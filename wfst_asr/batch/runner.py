@@ -58,7 +58,7 @@ class Runner:
                 _write(outputs, journal.results())
             else:
                 results = (done for _, done in workers.map(work_through, items, stalled=inputs.stalled))
-                _write(outputs, _reported(reporter, results))
+                _write(outputs, _reported(reporter, results, outputs[0].path == "-" and sys.stdout.isatty()))
         reporter.summarise()
         return reporter.n_failed
 
@@ -75,9 +75,9 @@ def _items(inputs: Inputs, utterances: Iterator[Utterance], work: Work, workers:
     )
 
 
-def _reported(reporter: Reporter, results: Iterable[Done]) -> Iterator[Done]:
+def _reported(reporter: Reporter, results: Iterable[Done], shares_terminal: bool) -> Iterator[Done]:
     for done in results:
-        if sys.stdout.isatty():  # results may be about to take the bar's line
+        if shares_terminal:
             reporter.clear()
         yield done
         reporter.add(done)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, Protocol
 
+import numpy as np
+
 from wfst_asr.batch.work import ChunkFunction, Task, Work, is_neural, timed
 from wfst_asr.cores import usable_cores
 
@@ -36,6 +38,9 @@ class Workers:
         self._patience = 0.0 if work.model else PATIENCE
         self._chunk_seconds = CHUNK_SECONDS
         self._stack = ExitStack()
+        # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it hands each utterance's
+        # arrays back to the system, and faulting them in again is a third of the time of `features`.
+        np.empty(16 << 20, np.uint8)
         if work.model and not is_neural(work):
             from threadpoolctl import threadpool_limits
 

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING
@@ -30,9 +30,8 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGH
 
 def run_live(work: Decoding, inputs: Inputs, output: str, others: Sequence[Output], endpoint: Seconds) -> None:
     """Append each utterance to `output`. Ctrl-C is how a live recording ends, so the words under way are kept."""
-    utterances = replace(
-        inputs, sample_rate=inputs.sample_rate or (work.model.sample_rate if work.model else None)
-    ).read()
+    rate = inputs.sample_rate or (work.model.sample_rate if work.model else None)
+    utterances = replace(inputs, sample_rate=rate).read()
     recording = next(utterances)
     if second := next(utterances, None):
         raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
@@ -134,7 +133,8 @@ class _Listener:
     def show(self, text: str) -> None:
         """Put the words so far on the terminal, in place of those before."""
         if self._line and not text:
-            self._line.stop()
+            with suppress(OSError):  # after SIGHUP the terminal is gone, and the last words must still be written
+                self._line.stop()
             self._line = None
         elif text:
             from rich.console import Console
@@ -143,4 +143,5 @@ class _Listener:
             console = Console(stderr=True, markup=False, highlight=False, emoji=False)
             self._line = self._line or Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._line.start()
+            console.show_cursor()  # or a kill would leave it hidden
             self._line.update(one_line(text), refresh=True)

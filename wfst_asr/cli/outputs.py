@@ -13,7 +13,7 @@ from wfst_asr.cli.options import Decorator
 from wfst_asr.errors import FormatError
 from wfst_asr.io import guard
 from wfst_asr.io.archives import parse_target
-from wfst_asr.io.files import check_folder, command_words, compression_of, suffix_of
+from wfst_asr.io.files import check_folder, command_words, compression_of, reading, suffix_of
 
 # Suffixes that promise a format. Any other, as in `hyp.1` or `lm.3gram`, promises nothing, and suits every output.
 _FORMATS = """txt json jsonl ndjson csv tsv xlsx xml html yaml yml docx parquet pkl zip tar tgz zst 7z
@@ -54,6 +54,22 @@ def _named_inputs() -> Iterator[str | int]:
             if isinstance(each, str | Path):
                 name = _LEAD.sub("", str(each)).strip()
                 yield from (str(each), 0 if name == "-" else name, *(command_words(name) if name.endswith("|") else ()))
+
+
+def claim_table(path: str) -> str:
+    """Claim a table of words. It replaces only another table, since its name is much like that of a user's list."""
+    claim(path, ["txt"], side=True)
+    if not re.match(rb"\Z|\S+[ \t]0\r?\n", earlier(path, 256)):
+        raise FormatError(f"{path}: this is not a table of words, and would be lost; give the table a path of its own")
+    return path
+
+
+def earlier(path: str, size: int) -> bytes:
+    """Return the first bytes of what a claimed output would replace."""
+    if not os.path.isfile(path):
+        return b""
+    with guard.suspended(), reading(path) as stream:
+        return stream.read(size)
 
 
 def claim_folder(path: str, suffix: str) -> None:

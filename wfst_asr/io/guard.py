@@ -36,6 +36,17 @@ def guarding() -> Iterator[None]:
         _new.clear()
 
 
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Let the block look at what the outputs would replace."""
+    claimed = _existing.copy()
+    _existing.clear()
+    try:
+        yield
+    finally:
+        _existing.update(claimed)
+
+
 def claim(output: StrPath) -> None:
     """Note that the run will write this file, so that it may be neither read nor claimed again."""
     identity, real = _identity(output), os.path.realpath(output)

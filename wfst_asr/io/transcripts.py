@@ -73,8 +73,9 @@ def _transcripts(path: StrPath, encoding: str) -> Iterator[tuple[int, str, list[
             yield number, key, fields(compose(text).replace("\r", " ").replace("\n", " "))
         elif row[0] == "[" or row[0].startswith("[{"):
             raise FormatError(f"{path}:{number}: this is a JSON array; write each object on a line of its own")
-        else:
-            yield number, row[0], row[1:]
+        else:  # a word may hold a no-break space, but an id with one is a line that was pasted from a page
+            key, *words = (fields(line.replace("\xa0", " ")) or row) if "\xa0" in row[0] else row
+            yield number, key, words
         if len(firsts) > 1:
             raise FormatError(f"{path}:{firsts[False]}: this is not JSON, as line {firsts[True]} is; remove it")
 

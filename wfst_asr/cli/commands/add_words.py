@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from wfst_asr.cli import options, outputs
+from wfst_asr.graph import Graph
 
 
 @click.command("add-words")
@@ -15,6 +16,5 @@ from wfst_asr.cli import options, outputs
 def command(graph: str, file: Path, encoding: str, output: str) -> None:
     """Save a graph with the words in FILE added, without compiling it again."""
     from wfst_asr.context import add_words
-    from wfst_asr.graph import Graph
 
     add_words(Graph.load(graph), file, encoding).save(output)

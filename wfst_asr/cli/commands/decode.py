@@ -151,7 +151,7 @@ def _claim_lattices(path: str) -> str:
     if path == "-":
         raise FormatError("lattices on standard output have no place for their word table; write them to a file")
     outputs.claim(path, ["lat", "ark", "txt"], side=True)
-    return outputs.claim(f"{path[: len(path) - len(compression_of(path))]}.words.txt", ["txt"], side=True)
+    return outputs.claim_table(f"{path[: len(path) - len(compression_of(path))]}.words.txt")
 
 
 def _make_room(output: str, format: str, utterances: Iterator[Utterance]) -> Iterator[Utterance]:

@@ -5,6 +5,9 @@ from typing import Any
 
 import click
 
+from wfst_asr.graph import Graph
+from wfst_asr.graph.info import graph_info, vocabulary
+
 
 @click.command("info")
 @click.argument("graph")
@@ -12,9 +15,6 @@ import click
 @click.option("--words", is_flag=True, help="List the graph's words instead, one a line.")
 def command(graph: str, as_json: bool, words: bool) -> None:
     """Describe a graph: what it reads, what it can hear, its size and its defaults."""
-    from wfst_asr.graph import Graph
-    from wfst_asr.graph.info import graph_info, vocabulary
-
     loaded = Graph.load(graph)
     if words:
         click.echo(json.dumps(vocabulary(loaded), ensure_ascii=False) if as_json else "\n".join(vocabulary(loaded)))

@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,11 +14,12 @@ from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import writing
 from wfst_asr.io.lists import read_rows
 from wfst_asr.io.text import fields
+from wfst_asr.lm.arpa import Listable, write_arpa
+from wfst_asr.lm.corpus import Corpus
+from wfst_asr.lm.estimate import Estimate
+from wfst_asr.lm.load import load
 from wfst_asr.lm.smoothing import METHODS, Linear
 from wfst_asr.symbols import SLOT_PREFIX
-
-if TYPE_CHECKING:
-    from wfst_asr.lm.arpa import Listable
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,7 @@ def _filled(entries: list[str], name: str | None) -> list[str]:
     return entries
 
 
-def _save(model: "Listable", output: str) -> None:
-    from wfst_asr.lm.arpa import write_arpa
+def _save(model: Listable, output: str) -> None:
 
     write_arpa(model, output)
     log.info("Wrote " + ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(model.counts, 1)))
@@ -95,9 +95,6 @@ def train(
     encoding: str,
 ) -> None:
     """Train a model on TEXT, which has one sentence a line."""
-    from wfst_asr.lm.corpus import Corpus
-    from wfst_asr.lm.estimate import Estimate
-
     if weights and smoothing != "linear":
         raise click.UsageError("--weights is for --smoothing linear; add that, or leave --weights out")
     method = Linear(weights) if weights else smoothing
@@ -136,8 +133,6 @@ def prune(
 ) -> None:
     """Make MODEL smaller, by relative entropy or by count."""
     from wfst_asr.lm import prune as pruning
-    from wfst_asr.lm.corpus import Corpus
-    from wfst_asr.lm.load import load
 
     if min_counts and not text:
         raise click.UsageError("an ARPA file holds no counts; name the training text with --text")
@@ -170,8 +165,6 @@ def mix(
 ) -> None:
     """Interpolate MODELS, each an ARPA file or text, into one."""
     from wfst_asr.lm import mix as mixing
-    from wfst_asr.lm.corpus import Corpus
-    from wfst_asr.lm.load import load
 
     if weights and dev:
         raise click.UsageError("--dev learns the weights; leave out either it or --weights")
@@ -190,8 +183,6 @@ def mix(
 def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) -> None:
     """Measure how well MODEL predicts TEXT. Words that it lacks are counted and left out."""
     from wfst_asr.lm import score
-    from wfst_asr.lm.corpus import Corpus
-    from wfst_asr.lm.load import load
 
     result = score.perplexity(load(model, encoding), Corpus.read(*text, encoding=encoding))
     if 2 * result.unknown > result.words:
@@ -215,7 +206,6 @@ def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) 
 def sample(model: str, count: int, seed: int | None, max_length: int, output: str, encoding: str) -> None:
     """Print random sentences from MODEL."""
     from wfst_asr.lm import sample as sampling
-    from wfst_asr.lm.load import load
 
     sentences = sampling.sample(load(model, encoding), count, seed, max_length)
     with writing(output) as stream:

@@ -90,7 +90,10 @@ class Decoding:
     def checked(self, utterance: Utterance, result: Result) -> Result:
         """Flag a result that is unfinished, and rescore it if that was asked for."""
         if not result.complete and result.frames and result.matched:  # a grammar says so by not matching
-            warn(f"{utterance.place}: no path reached the end of a sentence; if one was said, widen --beam")
+            if self.model and self.model.emits_tokens:
+                warn(f"{utterance.place}: the text may lack some of the speech; decode it in shorter segments")
+            else:
+                warn(f"{utterance.place}: no path reached the end of a sentence; if one was said, widen --beam")
         return self._rescorer.rescore(result) if self._rescorer else result
 
     def values(self, utterance: Utterance, result: Result) -> list[Any]:
