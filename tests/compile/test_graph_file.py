@@ -29,6 +29,21 @@ def test_a_loaded_graph_outlives_its_files_replacement(voice, saved):
     assert Decoder(saved).options.beam == 77
 
 
+@pytest.mark.parametrize("content", [b"", b"\xff" * 1_000_000], ids=["emptied", "overwritten"])
+def test_a_loaded_graph_outlives_a_write_into_its_file(voice, saved, content):
+    decoder = Decoder(saved)
+    saved.write_bytes(content)
+    assert decoder.decode(voice("the cat")).text == "the cat"
+
+
+def test_a_snapshot_gives_workers_the_graph_as_it_was_loaded(voice, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "_snapshots", {})
+    loaded = Graph.load(saved)
+    saved.write_bytes(b"")
+    file.use_snapshot(file.snapshot(tmp_path))
+    assert np.array_equal(Graph.load(saved).packed.cells, loaded.packed.cells)
+
+
 def test_any_cut_or_changed_byte_is_refused(saved, tmp_path):
     rng, good, bad = np.random.default_rng(0), saved.read_bytes(), tmp_path / "bad.wfst"
     for place in (*range(0, 40, 3), *rng.integers(len(good), size=20)):
