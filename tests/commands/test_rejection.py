@@ -19,6 +19,19 @@ def test_a_sentence_gives_its_text_and_tags(voice):
     assert result.confidence > 0.8
 
 
+@pytest.mark.parametrize("grammar", ["{} call anna", "call {} anna", "call anna {}", "hello\n{} call anna"])
+def test_a_sentence_is_found_beyond_any_number_of_optional_words(voice, grammar):
+    optional = " ".join(f"[{word}]" for word in ["yes", "up", "moon", "the"] * 100)
+    assert voice.decoder(grammar.format(optional)).decode(voice.say("call anna")).text == "call anna"
+
+
+def test_sentences_that_are_out_of_reach_keep_their_order(voice):
+    decoder = voice.decoder('export A = "hello" | ("on" <300>) | ("up" <200>);', "grm")
+    on, up = voice.say("on"), voice.say("up")
+    assert decoder.decode(on).text == "on"
+    assert decoder.decode(np.maximum(on, up)).text == "up"
+
+
 def test_another_word_is_no_match(voice):
     result = voice.decoder("teeth\nnose").decode(voice.say("cheek"))
     assert (result.matched, result.text, result.tags, tuple(result.words)) == (False, "", {}, ())

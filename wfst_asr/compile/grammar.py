@@ -19,6 +19,7 @@ from wfst_asr.lexicon import WordTable
 from wfst_asr.symbols import UNKNOWN, WILDCARD, is_slot
 
 _GIVING_UP = 0.5  # in beams: what it costs to leave a spotted phrase unfinished
+_DEAREST_CHOICE = 0.5  # in beams, which leaves the other half for the acoustics
 
 
 def compile_grammar(
@@ -30,6 +31,7 @@ def compile_grammar(
         raise FormatError(f"{place}: {UNKNOWN} cannot be spelled; for free speech, write {WILDCARD} in its place")
     variants = _variants(grammar, calls, place, lexicon, given)
     topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls, spot)
+    words = _within_reach(words, _DEAREST_CHOICE * defaults.options.beam / defaults.options.lm_weight)
     if WILDCARD in calls:
         words = loop_wildcards(words, calls.index(WILDCARD), defaults.free_word)
     if spot:
@@ -80,3 +82,16 @@ def _word_graph(grammar: Grammar, calls: list[str], spot: bool) -> ArcList:
     return ArcList(len(finals), start, sources.astype(np.int32), arcs).plus(
         ends, make_arcs(len(ends), FINAL, finals[ends])
     )
+
+
+def _within_reach(words: ArcList, most: float) -> ArcList:
+    """Let no way on from a state cost much over `most` above its cheapest, or it would be pruned before it is heard.
+
+    The word after 400 optional ones costs 277 more than the first of them. The dear ways keep their order.
+    """
+    arcs, cheapest = words.arcs.copy(), np.full(words.n_states, np.inf)
+    np.minimum.at(cheapest, words.sources, arcs["cost"])
+    limits = cheapest[words.sources] + most
+    dear = arcs["cost"] > limits
+    arcs["cost"][dear] = limits[dear] + 0.1 * np.log1p(arcs["cost"][dear] - limits[dear])
+    return words._replace(arcs=arcs)
