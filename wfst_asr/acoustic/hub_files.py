@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -37,9 +38,13 @@ def model_folder(name: str) -> Path:
         raise FormatError(f"{name}: it does not exist; give a model's folder, or a name such as OWNER/MODEL")
     import huggingface_hub as hub
 
+    # The cache's layout is documented, and the library's own look-up would import all of its HTTP client.
+    cache = Path(hub.constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    with suppress(OSError, ValueError):
+        if ((folder := cache / "snapshots" / (cache / "refs" / "main").read_text()) / "config.json").is_file():
+            return folder
     try:
-        config = hub.try_to_load_from_cache(name, "config.json")
-        return Path(config if isinstance(config, str) else hub.hf_hub_download(name, "config.json")).parent
+        return Path(hub.hf_hub_download(name, "config.json")).parent
     except Exception as error:  # the hub's errors have no common base
         raise UnsupportedError(
             f"{name}: it does not exist as a folder, and Hugging Face has not given a model of that name "
