@@ -8,8 +8,9 @@ import pywrapfst
 from hypothesis import given, settings
 from kaldi_support import damaged, kaldi, small_model
 
-from wfst_asr import Decoder, FormatError, Graph, UnsupportedError
-from wfst_asr.openfst import import_fst
+from wfst_asr import Decoder, FormatError, Graph, InputWarning, UnsupportedError, graph_info
+from wfst_asr.lattice.kaldi import lattice_text, writing_lattices
+from wfst_asr.openfst import export_fst, import_fst
 
 WORDS = ["<eps>", "một", "[noise]", "two"]
 
@@ -67,6 +68,31 @@ def test_every_form_of_file_gives_the_same_graph(tmp_path):
         graph = Graph.load(tmp_path / "graph")
         assert graph.packed.cells.tobytes() == expected.packed.cells.tobytes()
         assert graph.words.tolist() == WORDS[1:]
+
+
+def gapped_graph(first=2):
+    """Its table has words that no arc writes, as Kaldi's has those that the n-gram lacks."""
+    names = {0: "<eps>", 1: "!SIL", first: "ab", first + 1: "<NOISE>", first + 2: "ba", first + 3: "#0"}
+    return import_fst(make_fst([(0, 1, first, 1, 0), (0, 2, first + 2, 1, 0), (0, 3, first + 3, 1, 0)]), names), names
+
+
+def test_lattices_and_exports_keep_the_ids_of_words_txt(tmp_path):
+    graph, names = gapped_graph()
+    graph.save(tmp_path / "graph")
+    graph = Graph.load(tmp_path / "graph")
+    result = Decoder(graph).decode(np.log(np.eye(3)[[1, 0, 2, 1]] + 1e-3))
+    assert (result.text, graph_info(graph)["words"]) == ("ba ab ba", 2)
+    assert dict(export_fst(graph).output_symbols()) == {0: "<eps>", 2: "ab", 4: "ba"}
+    with writing_lattices(tmp_path / "lat", graph.words) as write:
+        write(lattice_text("u", result.lattice, graph.words))
+    assert (tmp_path / "lat.words.txt").read_text() == "<eps> 0\nab 2\nba 4\n"
+    _, *labels = kaldi("lattice-best-path", f"ark:{tmp_path / 'lat'}", "ark,t:-").split()
+    assert " ".join(names[int(label)] for label in labels) == result.text
+
+
+def test_word_ids_too_large_to_keep_are_numbered_anew():
+    with pytest.warns(InputWarning, match="number the words anew"):
+        assert gapped_graph(2**30)[0].words.tolist() == ["ab", "ba"]
 
 
 def test_an_aligned_file_is_read(tmp_path):

@@ -44,6 +44,6 @@ def graph_info(graph: Graph | StrPath) -> dict[str, Any]:
 
 def vocabulary(graph: Graph) -> list[str]:
     """Return the words that a graph can hear, the added ones last."""
-    markers = {SENTENCE_START, SENTENCE_END, UNKNOWN, *graph.language.calls}
+    markers = {"", SENTENCE_START, SENTENCE_END, UNKNOWN, *graph.language.calls}
     added = (entry.text for entry in graph.added if entry.text not in graph.words)
     return [*(word for word in graph.words if word not in markers), *dict.fromkeys(added)]

@@ -56,5 +56,5 @@ def writing_lattices(
 
 
 def _first_number(words: WordTable) -> int:
-    """An imported graph's words keep the numbers that they came with."""
+    """Return the id of the table's first word: 0 is Kaldi's epsilon."""
     return int(not len(words) or words[0] != _EPSILON)

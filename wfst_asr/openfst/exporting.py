@@ -90,5 +90,6 @@ def _symbols(name: str, symbols: Iterable[str]) -> "pynini.SymbolTable":
 
     table = pynini.SymbolTable(name)
     for label, symbol in enumerate(("<eps>", *symbols)):
-        table.add_symbol(symbol.replace(" ", "_"), label)  # a table in text form cannot hold a space
+        if symbol:  # an imported graph leaves unused ids empty
+            table.add_symbol(symbol.replace(" ", "_"), label)  # a table in text form cannot hold a space
     return table

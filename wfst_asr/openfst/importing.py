@@ -10,7 +10,7 @@ import numpy as np
 from wfst_asr.acoustic.base import AcousticModel
 from wfst_asr.acoustic.model import ModelLike, load_model
 from wfst_asr.acoustic.units import PhoneUnits
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.fst.file import Fst, parse_fst, read_fst
 from wfst_asr.fst.symbols import read_symbols
 from wfst_asr.graph import Graph, Options
@@ -180,15 +180,22 @@ def _arc_list(
 
 
 def _words(fst: Fst, labels: Ints, names: Mapping[int, str] | None, place: str) -> tuple[list[str], Ints]:
-    """Return the words that the output `labels` name, and each label's number among them."""
+    """Return a table of words, and each output label's number in it.
+
+    That is the label less one, so that lattices have the ids of words.txt. A word that the FST lacks is left empty.
+    """
     if names is None and fst.outputs is None:
         raise FormatError(f"{place}: it has no table of its words; give the words.txt that goes with it with --words")
     names = fst.outputs.by_label if names is None and fst.outputs else names or {}
     used, which = np.unique(labels, return_inverse=True)
     if missing := [label for label in used.tolist() if label not in names]:
         raise FormatError(f"{place}: no word has its output label {missing[0]}; give the words.txt that goes with it")
-    is_word = np.array([not is_disambiguation(names[label]) for label in used.tolist()], bool)
-    if np.count_nonzero(is_word) >= MAX_WORDS:
+    words = {label: names[label] for label in used.tolist() if not is_disambiguation(names[label])}
+    if len(words) >= MAX_WORDS:
         raise FormatError(f"{place}: it has {len(used):,} words; use a graph with under {MAX_WORDS:,}")
-    numbers = np.where(is_word, is_word.cumsum() - 1, NO_OLABEL).astype(np.int32)
-    return [names[label] for label in used[is_word].tolist()], numbers[which]
+    if (size := max(words, default=0)) >= MAX_WORDS:
+        warn(f"{place}: its word ids reach {size:,}, so lattices number the words anew; read them by their own table")
+        numbers, table = {label: number for number, label in enumerate(words)}, list(words.values())
+    else:
+        numbers, table = {label: label - 1 for label in words}, [words.get(label + 1, "") for label in range(size)]
+    return table, np.array([numbers.get(label, NO_OLABEL) for label in used.tolist()], np.int32)[which]
