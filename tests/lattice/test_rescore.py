@@ -13,6 +13,7 @@ from lattice_support import (
     noise,
     said,
     sentence_cost,
+    sounds,
     tiny_graph,
 )
 
@@ -60,6 +61,50 @@ def test_a_spelled_out_word_gets_the_cost_of_a_model_that_knows_it():
 def test_a_requests_own_words_keep_their_costs():
     first = Decoder(letter_graph()).decode(said("call zod", doubts={6: ("e", 1.5)}), words=["Zod"])
     assert Rescorer(ngram(HATS)).rescore(first).text == "call Zod"
+
+
+def biased_graph(kind, folder):
+    (grammar := folder / "g.txt").write_text("\n".join((*TINY_TEXT, "a b a", "b ab", "a ba", "a", "b a")))
+    sources = {"grammar": grammar} if "grammar" in kind else {"lm": ngram(TINY_TEXT), "static": "static" in kind}
+    return compiled(**sounds(kind.split()[0]), **sources)
+
+
+def bonus_of(text, bias, graph):
+    """By the manual's formula, for words as common as these."""
+    total, words = 0.0, text.split()
+    for phrase, weight in bias.items():
+        parts = phrase.split()
+        count = sum(words[i : i + len(parts)] == parts for i in range(len(words)))
+        units = len(graph.lexicon.variants(parts, {}).labels)
+        each = max(graph.defaults.lm_weight, 0.5) * graph.model_defaults.bias_per_unit * units
+        total += count * weight * (each if weight > 0 else 2 * graph.defaults.beam)
+    return total
+
+
+@pytest.mark.parametrize("neural", [False, True])
+@pytest.mark.parametrize("bias", [{"a b": 0.3, "b a ab": 0.2}, {"ba": 0.2, "a": -0.05}])
+@pytest.mark.parametrize("language", ["n-gram", "static", "grammar"])
+@pytest.mark.parametrize("model", ["characters", "pieces", "hmm"])
+def test_a_rescored_sentence_keeps_its_bias_bonuses(model, language, bias, neural, tmp_path, request):
+    graph = biased_graph(f"{model} {language}", tmp_path)
+    lm = request.getfixturevalue("causal")[0] if neural else ngram(("b b a", "ab aa ba bb", "a a b"), 3)
+    rescorer, scores = Rescorer(lm, weight=1, nbest=60 if neural else None), noise(1, 6, graph.topology.n_columns)
+    decoder = Decoder(graph, **WIDE, closed_vocabulary=True, reject_threshold=1e9)
+    plain, biased = (
+        {each.nearest: each.cost for each in rescorer.rescore(decoder.decode(scores, bias=given)).nbest(60)}
+        for given in (None, bias)
+    )
+    bonuses = {text: bonus_of(text, bias, graph) for text in plain.keys() & biased.keys()}
+    assert any(bonuses.values())
+    assert {text: plain[text] - biased[text] for text in bonuses} == pytest.approx(bonuses, abs=1e-2)
+
+
+def test_a_spelled_out_word_stays_suppressed():
+    scores, decoder = said("the hat sat on a zed", doubts={18: ("o", 7)}), Decoder(letter_graph(), beam=20)
+    first = decoder.decode(scores, bias={"zed": -0.1})
+    plain, biased = (Rescorer(ngram(HATS)).rescore(each) for each in (decoder.decode(scores), first))
+    assert (plain.text, biased.text) == (first.text, "the hat sat on a zed")
+    assert biased.cost - plain.cost == pytest.approx(0.1 * 2 * letter_graph().defaults.beam, abs=1e-2)
 
 
 def test_a_grammars_result_gets_the_meaning_of_its_new_best(tmp_path):

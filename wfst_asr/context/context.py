@@ -157,4 +157,5 @@ class Context:
         lists = self._prepared()
         subgraphs = [each.subgraph for each in lists.values() if each.subgraph]
         self.request = Request(subgraphs, lists[BIAS].phrases, lists[BIAS].suppressed)
-        self.names = Names(self.origin.language.calls, {number: each.texts for number, each in lists.items()})
+        texts = {number: each.texts for number, each in lists.items()}
+        self.names = Names(self.origin.language.calls, texts, lists[BIAS].phrases, lists[BIAS].suppressed is not None)

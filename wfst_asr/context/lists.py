@@ -41,10 +41,12 @@ EMPTY = PreparedList([])
 
 
 class Names(NamedTuple):
-    """The texts of a request's lists, which outlive their trees."""
+    """The texts of a request's lists, and what its phrases pay. They outlive the lists' trees."""
 
     calls: tuple[str, ...]
     texts: dict[int, Sequence[str]]  # by list
+    phrases: Phrases | None = None
+    spelled_phrases: bool = False  # whether a word that is spelled out counts in them
 
     def entry(self, word: int) -> tuple[str, str, str | None]:
         """Return what a listed word is called in the language, its text, and the slot that it fills."""

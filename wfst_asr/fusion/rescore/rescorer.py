@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,14 @@ from wfst_asr import ragged
 from wfst_asr.acoustic.hub import is_hub_model
 from wfst_asr.backtrace.details import PathDetails
 from wfst_asr.backtrace.words import WordHypothesis
+from wfst_asr.context.lists import BIAS
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.io.files import StrPath
 from wfst_asr.lattice.arcs import WordArcs, expand
 from wfst_asr.lexicon import WordTable
+from wfst_asr.lexicon.words import fold
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.result import Result
 from wfst_asr.symbols import UNKNOWN
@@ -127,18 +130,47 @@ def _is_listed(entry: WordHypothesis) -> bool:
 def _first_costs(details: PathDetails) -> tuple[WordArcs, Costs]:
     """Return the lattice's arcs, and the part of each one's graph cost that is the language model's, unweighted.
 
-    Where the search had no n-gram beside the graph, or spelled a word out, all of it is taken to be.
+    Where the search had no n-gram beside the graph, or spelled a word out, all of it but the bonuses is taken to be.
     """
     alternatives, language = details.alternatives, details.backtracer.graph.language
     arcs, options = alternatives.lattice.arcs, details.backtracer.options
     if alternatives.lm_costs is not None:
         return arcs, alternatives.lm_costs
-    whole = (arcs["graph"].astype(float) + options.word_bonus * (arcs["word"] >= 0)) / options.lm_weight
+    bonuses = options.word_bonus * (arcs["word"] >= 0) + _bias_bonuses(details)
+    whole = (arcs["graph"].astype(float) + bonuses) / options.lm_weight
     if not language.ngram:
         return arcs, whole
     rows = [[language.words.find(e.symbol) if _is_listed(e) else e.spans[-1].word] for e in alternatives.entries]
     arcs, copied, costs = expand(arcs, language.ngram, *ragged.flatten(rows), language.unknown_word)
     return arcs, np.where(np.isnan(costs) | (arcs["spelled"] > 0), whole[copied], costs)
+
+
+def _bias_bonuses(details: PathDetails) -> Costs:
+    """Return what bias phrases paid on each arc, by going through the lattice as the search did."""
+    names, language, arcs = details.names, details.backtracer.graph.language, details.alternatives.lattice.arcs
+    if not (phrases := names.phrases):
+        return np.zeros(len(arcs))
+    listed = {fold(text): index for index, text in enumerate(names.texts[BIAS])} if names.spelled_phrases else {}
+
+    @cache
+    def advance(state: int, word: int) -> tuple[float, int]:
+        if word < 0:
+            return phrases.advance(state, -1)
+        entry = details.alternatives.entries[word]
+        if not (language.spelling and entry.spans[-1].word == language.unknown_word):
+            return phrases.advance(state, entry.spans[-1].word)
+        number = -1
+        if (index := listed.get(fold(entry.text))) is not None:
+            number = BIAS * MAX_WORDS + index if entry.unknown else language.words.find(entry.symbol)
+        bonus, after = phrases.advance(0, number)
+        return phrases.advance(state, -1)[0] + bonus, after  # a spelling ends any phrase before it
+
+    states, bonuses = {0: 0}, []
+    for source, target, word in arcs[["source", "target", "word"]].tolist():
+        bonus, after = advance(states[source], word)
+        states.setdefault(target, after)
+        bonuses.append(bonus)
+    return np.array(bonuses)
 
 
 def _side_by_side(arcs: WordArcs, paths: list[list[int]]) -> tuple[WordArcs, NDArray[np.intp]]:
