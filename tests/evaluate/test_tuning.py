@@ -2,6 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from lattice_support import letter_graph, said
+from rapidfuzz.distance import Levenshtein
 from tool_support import TOKENS, ctc_scores, made_up_words
 
 from wfst_asr import Decoder, FormatError, Graph, InputWarning, add_words, compile_graph, graph_info, tune
@@ -47,7 +49,43 @@ def test_a_needlessly_wide_beam_is_narrowed_and_given_options_are_kept(graph):
     assert list(tuning.changes) == ["beam"]
     assert tuning.graph.defaults.beam < 20
     assert tuning.wer_after <= tuning.wer_before
-    assert wer(tuning.graph.with_defaults(beam=tuning.graph.defaults.beam / 2), scores, references) > tuning.wer_after
+
+
+def sure_errors(graph, scores, references):
+    decoder, count = Decoder(graph), 0
+    for key, x in scores.items():
+        words = decoder.decode(x).words
+        edits = Levenshtein.editops(references[key], [word.text for word in words])
+        count += sum(words[edit.dest_pos].confidence > 0.9 for edit in edits if edit.tag != "delete")
+    return count
+
+
+def doubtful_set(seed):
+    """A third of the sentences have one letter of a word misheard, by a margin that only a wide beam sees past."""
+    rng, scores, references = np.random.default_rng(seed), {}, {}
+    for i in range(120):
+        references[f"u{i}"], heard = ["the", "hat", "sat", "on", "a"], "the hat sat on a"
+        doubts = {4: ("h", rng.uniform(2, 3))} if i % 3 == 0 else {}
+        scores[f"u{i}"] = said(heard.replace("hat", "cat") if doubts else heard, doubts=doubts)
+    return scores, references
+
+
+def test_the_beam_keeps_the_rivals_that_confidence_needs():
+    graph, fixed = letter_graph(), {"lm_weight": 0.1, "word_bonus": 0.0, "unknown_cost": 5.0, "blank_penalty": 0.0}
+    before, tuned, test = graph.with_defaults(**fixed), tune(graph, *doubtful_set(0), **fixed).graph, doubtful_set(1)
+    narrow = before.with_defaults(beam=1.5)
+    assert wer(narrow, *test) == wer(before, *test) and sure_errors(narrow, *test) > sure_errors(before, *test)
+    assert sure_errors(tuned, *test) <= sure_errors(before, *test)
+
+
+def test_an_utterance_with_no_bias_list_is_named(cli, graph, tmp_path):
+    scores, references = noisy_set(0, 2)
+    graph.save(tmp_path / "graph")
+    np.savez(tmp_path / "s.npz", **scores)
+    (tmp_path / "text").write_text("".join(f"{key} {' '.join(words)}\n" for key, words in references.items()))
+    (tmp_path / "bias.jsonl").write_text(json.dumps({"id": "u0", "bias": WORDS[:1]}))
+    run = cli("tune", *(tmp_path / name for name in ("graph", "text", "s.npz")), "--bias", tmp_path / "bias.jsonl")
+    assert run.stderr.count("has no list for it") == 1 and "u1" in run.stderr
 
 
 def test_unusable_sets_are_refused(graph):

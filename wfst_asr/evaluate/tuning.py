@@ -1,9 +1,12 @@
-"""Finds the weights that make the fewest errors on a development set, and then the narrowest beam that adds none."""
+"""Finds the weights that make the fewest errors on a development set, and then the narrowest beam that adds none.
+
+No change is kept that makes the decoder surer of its wrong words.
+"""
 
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -12,6 +15,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
 
 from wfst_asr.acoustic.base import AcousticModel, Input
 from wfst_asr.acoustic.model import ModelLike
@@ -22,17 +26,20 @@ from wfst_asr.cores import usable_cores
 from wfst_asr.decoder import Decoder
 from wfst_asr.decoder.graph_search import GraphSearch, score_blocks
 from wfst_asr.errors import FormatError, warn
-from wfst_asr.evaluate.wer import Transcripts, score
+from wfst_asr.evaluate.wer import Transcripts, score, scored_units
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Utterance
+from wfst_asr.lattice.confidence import Calibration
+from wfst_asr.result import Result
 
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
 _ENOUGH_WORDS = 500  # fewer may hold no hard spot, and then any beam looks wide enough
 _TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1}
 _STEP_SIZES = (1, 0.5, 0.25)
+_SURE, _SUREST = 0.9, 0.9999  # confidences: one that users trust, and the highest that is printed short of 1
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +75,14 @@ def tune(
         load: Callable[[str], Any] = utterances.__getitem__
         utterances = [Utterance(key, key, partial(load, key)) for key in utterances]
     with _scored(decoder, utterances, references) as scores, ThreadPoolExecutor(jobs or usable_cores()) as threads:
-        trials = _Trials(graph, decoder.model, scores, references, threads)
+        trials = _Trials(graph, decoder.model, scores, references, threads, decoder.options)
         options = decoder.options
         if "beam" not in held:
             options = _wide_enough(trials, options, held)
         options = _best_weights(trials, options, held)
         if "beam" not in held:
-            options = _narrowest(trials, options, decoder.options)
-        if trials.errors(decoder.options).sum() < trials.errors(options).sum():
+            options = _narrowest(trials, options)
+        if trials.errors(decoder.options).sum() < trials.errors(options).sum() or not trials.is_honest(options):
             options = decoder.options
         rates = trials.rate(graph.defaults), trials.rate(options)
     old, new = asdict(graph.defaults), asdict(options)
@@ -132,15 +139,17 @@ class _Trials:
         scores: dict[str, _Scored],
         references: Transcripts,
         threads: ThreadPoolExecutor,
+        first: Options,
     ) -> None:
         self.graph, self._scores, self._references = graph, scores, references
-        self._threads = threads
+        self._threads, self.first = threads, first
         # Its encoder has been run, but a transducer's other networks are part of the search.
         self._model = (
             TransducerModel(model.transducer, graph.require_lexicon("transducers").unit_names())
             if model and model.transducer
             else None
         )
+        self._overconfidence: dict[Options, NDArray[Any]] = {}
         self._known: dict[Options, NDArray[Any]] = {}
         self.n_words = score({key: references[key] for key in scores}, {}, ignore_punctuation=True).total.length
 
@@ -161,14 +170,44 @@ class _Trials:
         gains = self.errors(than) - self.errors(options)
         return bool(gains.sum() > np.sqrt((gains**2).sum()))
 
+    def is_honest(self, options: Options, like: Options | None = None) -> bool:
+        """Tell whether wrong words are no surer than with other options: by default, those that tuning began with."""
+        return bool((self.overconfidence(options) <= self.overconfidence(like or self.first) + 1e-6).all())
+
+    def overconfidence(self, options: Options) -> NDArray[Any]:
+        """Return the log loss of the wrong words' confidences, and how many of those words look sure."""
+        if options not in self._overconfidence:
+            searcher = GraphSearch(replace(self.graph, defaults=options), self._model, None, {})
+            wrong = np.concatenate(list(self._threads.map(partial(self._wrong_confidences, searcher), self._scores)))
+            loss = -np.log1p(-wrong.clip(max=_SUREST)).sum()
+            self._overconfidence[options] = np.array([loss, np.count_nonzero(wrong > _SURE)])
+        return self._overconfidence[options]
+
+    def _wrong_confidences(self, searcher: GraphSearch, key: str) -> list[float]:
+        result = self._decode(searcher, key)
+        if not self._errors_in(result, key):
+            return []
+        words = [(part, word.confidence or 0.0) for word in result.words for part in _plain_words(word.text)]
+        edits = Levenshtein.editops(_plain_words(self._references[key]), [part for part, _ in words])
+        return [words[edit.dest_pos][1] for edit in edits if edit.tag != "delete"]
+
     def _count(self, searcher: GraphSearch, key: str) -> int:
+        return self._errors_in(self._decode(searcher, key), key)
+
+    def _decode(self, searcher: GraphSearch, key: str) -> Result:
         try:
             scores, context = self._scores[key]
-            result = searcher.decode(scores, context.with_options(searcher.context.options), None)
+            return searcher.decode(scores, context.with_options(searcher.context.options), None)
         except FormatError as error:
             raise FormatError(f"{key}: {error}") from None
+
+    def _errors_in(self, result: Result, key: str) -> int:
         texts = {result.text, result.spoken if result.matched else ""}  # a grammar's reference may be in either form
         return min(score({key: self._references[key]}, {key: t}, ignore_punctuation=True).total.errors for t in texts)
+
+
+def _plain_words(text: str | Sequence[str]) -> list[str]:
+    return scored_units(text, ignore_punctuation=True)
 
 
 def _steps(graph: Graph, options: Options) -> dict[str, float]:
@@ -218,23 +257,29 @@ def _best_weights(trials: _Trials, options: Options, held: set[str]) -> Options:
             before = options
             for name in names:
                 moves = (_moved(trials.graph, options, name, signed, held) for signed in (size, -size))
-                options = next((move for move in moves if trials.is_better(move, options)), options)
+                better = (move for move in moves if trials.is_better(move, options) and trials.is_honest(move))
+                options = next(better, options)
             if options == before:
                 break
     return options
 
 
-def _narrowest(trials: _Trials, wide: Options, first: Options) -> Options:
-    """Narrow the beam until two in a row do worse than the wide one, or than the options that tuning began with."""
-    most, options, tried, misses = trials.errors(first).sum(), wide, wide, 0
-    least = 1.0
+def _narrowest(trials: _Trials, wide: Options) -> Options:
+    """Narrow the beam until two in a row do worse than the wide one, or than the options that tuning began with.
+
+    Confidence needs a word's rivals, which a narrow beam loses long before it loses the word.
+    """
+    usual = wide.replace(beam=_rounded(wide.beam / _WIDENING))
+    most, options, tried, misses = trials.errors(trials.first).sum(), wide, usual, 0
+    least = min(usual.beam, Calibration.of(trials.graph, wide).reach) if wide.lattice_beam else 1.0
     if trials.n_words < _ENOUGH_WORDS:
         warn(f"{trials.n_words} words are too few to narrow the beam safely; give {_ENOUGH_WORDS} or more for that")
-        least = wide.beam / _WIDENING
+        least = usual.beam
     for _ in range(_MOST_NARROWINGS):
-        tried = tried.replace(beam=_rounded(max(tried.beam * _NARROWING, least)))
         is_enough = not trials.is_better(wide, tried) and trials.errors(tried).sum() <= most
+        is_enough = is_enough and trials.is_honest(tried) and trials.is_honest(tried, usual)
         options, misses = (tried, 0) if is_enough else (options, misses + 1)
-        if misses == 2:
+        if misses == 2 or tried.beam <= least:
             break
+        tried = tried.replace(beam=_rounded(max(tried.beam * _NARROWING, least)))
     return options

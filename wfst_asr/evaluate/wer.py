@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import zip_longest
 from operator import add
 
@@ -85,12 +85,7 @@ def score(
 
     An error counts as biased if its reference word, or the word that it inserts, is in a phrase of the list.
     """
-
-    def units(text: str | Sequence[str]) -> list[str]:
-        words = fields(fold(text if isinstance(text, str) else " ".join(text)))
-        if ignore_punctuation:
-            words = [part for word in words for part in _without_punctuation(word)]
-        return list("".join(words)) if characters else words
+    units = partial(scored_units, ignore_punctuation=ignore_punctuation, characters=characters)
 
     def listed(phrases: Phrases) -> set[str]:
         return set(units([entry.text for entry in as_entries(phrases)]))
@@ -114,6 +109,14 @@ def score(
             errors.deletions += edit.tag == "delete"
             errors.substitutions += edit.tag == "replace"
     return result
+
+
+def scored_units(text: str | Sequence[str], ignore_punctuation: bool = False, characters: bool = False) -> list[str]:
+    """Return the words or characters of a transcript, as they are compared."""
+    words = fields(fold(text if isinstance(text, str) else " ".join(text)))
+    if ignore_punctuation:
+        words = [part for word in words for part in _without_punctuation(word)]
+    return list("".join(words)) if characters else words
 
 
 @lru_cache(maxsize=1 << 16)
