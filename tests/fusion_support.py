@@ -68,7 +68,7 @@ def ngram_cost(model, words, end=True):
 class Parrot:
     """A listener that believes in some texts, with these probabilities, and a little in any other token."""
 
-    end_token, max_tokens = END, 60
+    end_token, max_tokens, is_full = END, 60, False
 
     def __init__(self, beliefs):
         self.beliefs, self.rows = [([*cut(text), END], chance) for text, chance in beliefs.items()], [[]]

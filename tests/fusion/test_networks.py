@@ -1,6 +1,7 @@
 """Whisper and Parakeet with tiny random weights, against transformers' own code."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import soundfile
 from fusion_support import grammar_graph
 
 from wfst_asr import Decoder, UnsupportedError, read_inputs
+from wfst_asr.acoustic.model import load_model
 from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer
 from wfst_asr.fusion.attention import attention_search
 from wfst_asr.lexicon.tokens import byte_tokens
@@ -17,7 +19,7 @@ transformers = pytest.importorskip("transformers", reason="needs the neural extr
 
 SOUND = np.random.default_rng(0).normal(0, 0.1, 12000).astype(np.float32)
 SPECIALS = "endoftext startoftranscript en de translate transcribe startofprev nocaptions notimestamps"
-END, BEGIN, ENGLISH, _, _, TRANSCRIBE, _, _, UNTIMED = range(257, 266)
+END, BEGIN, ENGLISH, GERMAN, TRANSLATE, TRANSCRIBE, _, _, UNTIMED = range(257, 266)
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +106,71 @@ def test_whisper_tiny_writes_what_transformers_writes(data):
     rows = decoder.model.network.generate(decoder.model.features(soundfile.read(clip)[0]).input_features, language="en")
     expected = transformers.AutoTokenizer.from_pretrained(name).decode(rows[0], skip_special_tokens=True)
     assert (key, result.text) == (clip.stem, expected.strip())
+
+
+def resaved(folder, copy, **settings):
+    file = "generation_config.json"
+    shutil.copytree(folder, copy, dirs_exist_ok=True)
+    (copy / file).write_text(json.dumps(json.loads((folder / file).read_text()) | settings))
+    return load_model(copy)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"language": "german"},
+        {"language": "<|de|>", "task": "translate"},
+        {"language": "en"},
+        {"forced_decoder_ids": [[1, GERMAN], [2, TRANSLATE]]},
+    ],
+)
+def test_a_saved_language_and_task_make_the_prompt_that_generate_makes(folder, tmp_path, saved):
+    ids = {"lang_to_id": {"<|en|>": ENGLISH, "<|de|>": GERMAN}}
+    model = resaved(folder, tmp_path, **saved, **ids, task_to_id={"transcribe": TRANSCRIBE, "translate": TRANSLATE})
+    features = model.features(SOUND).input_features
+    made = model.network.generate(features, max_new_tokens=1, return_dict_in_generate=True, output_logits=True)
+    assert model.attend(SOUND).first()[0, :END] == pytest.approx(made.logits[0][0, :END].numpy(), abs=1e-3)
+    assert model.in_language("en").spoken == [ENGLISH]
+
+
+def test_a_teachers_alignment_heads_are_not_used(folder, tmp_path):
+    distilled = resaved(folder, tmp_path, alignment_heads=[[0, 1], [7, 0], [10, 17]])
+    assert Decoder(model=distilled).decode(SOUND).words == Decoder(model=folder).decode(SOUND).words
+
+
+def dictating(model, monkeypatch, text_of):
+    """Make the network sure of the bytes of a text, which depends on the seconds in a window."""
+    decoder_class, run = type(model.attend(SOUND)), type(model.attend(SOUND))._run
+
+    def dictated(self, rows, tokens):
+        logits, attention = run(self, rows, tokens)
+        text, place = text_of(len(self._levels) * model.frame_shift).encode(), self._text[0].shape[3] - 4
+        logits[:, text[place] if 0 <= place < len(text) else END] += 100
+        return logits, attention
+
+    monkeypatch.setattr(decoder_class, "_run", dictated)
+    return Decoder(model=model, max_active=1)
+
+
+def test_a_script_that_takes_many_tokens_is_not_cut_short(whisper, monkeypatch):
+    text = "გამარჯობა მეგობარო"  # 52 tokens, where 31 would end an English text
+    result = dictating(whisper, monkeypatch, lambda _: text).decode(SOUND)
+    assert (result.text, result.complete) == (text, True)
+
+
+def test_text_lost_in_an_early_window_makes_the_result_incomplete(whisper, monkeypatch):
+    decoder = dictating(whisper, monkeypatch, lambda seconds: "no " * 99 if seconds > 0.5 else "yes")
+    result = decoder.decode(np.r_[SOUND, np.zeros(4000, np.float32), SOUND[:1000]])
+    assert result.text.endswith("yes") and result.text.startswith("no no") and not result.complete
+
+
+def test_a_window_whose_text_does_not_fit_is_cut(folder, tmp_path, monkeypatch):
+    model = resaved(folder, tmp_path)
+    model.network.config.max_target_positions = 30
+    monkeypatch.setattr("wfst_asr.fusion.search._SHORTEST_CUT", 0.5)
+    monkeypatch.setattr("wfst_asr.acoustic.windows._PAUSE_SECONDS", 0.04)
+    result = dictating(model, monkeypatch, lambda seconds: " ა" * round(10 * seconds)).decode(np.tile(SOUND, 2)[:16000])
+    assert (len(result.words), result.complete) == (pytest.approx(10, abs=1), True)
 
 
 def test_an_unknown_language_is_refused_with_the_known_ones(folder):

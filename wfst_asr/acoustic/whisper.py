@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.hub import HubModel
+from wfst_asr.acoustic.hub import PURPOSE, HubModel, blaming_json
 from wfst_asr.acoustic.hub_files import read_json
 from wfst_asr.acoustic.windows import loudness
-from wfst_asr.errors import FormatError, UnsupportedError
+from wfst_asr.errors import FormatError, UnsupportedError, require
 from wfst_asr.io.audio import Samples
 
 Floats = NDArray[np.float32]
@@ -20,13 +20,15 @@ QUIET = 0.03  # of the level of a window's loud frames
 SILENT = 1e-4  # of full scale: Whisper invents words for such a window, and is sure of them
 NO_SPEECH, UNSURE = 0.6, -1.0  # Whisper's rule: no speech is likelier than this, and the mean log-probability lower
 TOKENS_A_SECOND, SPARE_TOKENS = 15, 20  # ends a text that repeats itself
+NON_ASCII_SHARE = 0.2  # of a token, in that count: a Georgian or Malayalam letter takes up to three
 DISCOURAGED = 30.0  # the cost of the symbols that Whisper's settings suppress, which a grammar may still need
 _MULTILINGUAL_TOKENS = 51865  # the English models have one fewer
 _PROMPT_TOKENS = 4
+_SPACE = "Ġ"
 
 
 class Whisper(HubModel):
-    """Unless it is put `in_language`, that of each window is detected."""
+    """Unless it was saved with a language or is put `in_language`, that of each window is detected."""
 
     topology, architectures = "attention", ("WhisperForConditionalGeneration",)
 
@@ -44,20 +46,43 @@ class Whisper(HubModel):
         codes = range(self.begin + 1, self.transcribe - 1) if multilingual else ()
         self.languages = {self.units.tokens[number][2:-2]: number for number in codes}
         self.penalties = np.zeros(len(self.units.tokens), np.float32)
-        self.penalties[(settings or self.config).get("suppress_tokens") or []] = DISCOURAGED
         self.penalties[self.end + 1 :] = np.inf
-        layers, heads = self.config["decoder_layers"], self.config["decoder_attention_heads"]
-        upper_half = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
-        aligning = settings.get("alignment_heads") or upper_half
-        self.alignment_heads = [[head for at, head in aligning if at == layer] for layer in range(layers)]
+        with blaming_json(name):
+            self.penalties[(settings or self.config).get("suppress_tokens") or []] += DISCOURAGED
+            self.spoken, self.task = self._saved_prompt(settings)
+            self.alignment_heads = self._alignment_heads(settings.get("alignment_heads") or [])
 
     def in_language(self, language: str) -> "Whisper":
-        known = sorted(self.languages or ["en"])
-        if language.lower() not in known:
-            raise UnsupportedError(f"{self.name} has no language {language!r}; give one of {' '.join(known)}")
         other = copy(self)
-        other.languages = {code: token for code, token in self.languages.items() if code == language.lower()}
+        other.spoken = self._language_tokens(language)
         return other
+
+    def _language_tokens(self, language: str) -> list[int]:
+        """Take a code, its token or an English name. The English models have no token for it."""
+        code, known = language.lower().strip("<|>"), sorted(self.languages or ["en"])
+        if code not in known:
+            names = require("transformers.models.whisper.tokenization_whisper", PURPOSE, "neural").TO_LANGUAGE_CODE
+            code = names.get(code, code)
+        if code not in known:
+            raise UnsupportedError(f"{self.name} has no language {language!r}; give one of {' '.join(known)}")
+        return [self.languages[code]] if self.languages else []
+
+    def _saved_prompt(self, settings: dict[str, Any]) -> tuple[list[int], int]:
+        """Return the tokens of the languages that may be spoken, and of the task, as `generate` reads them."""
+        every, tasks = list(self.languages.values()), {"transcribe": self.transcribe, "translate": self.transcribe - 1}
+        language, task = settings.get("language"), settings.get("task")
+        if language or task:
+            return self._language_tokens(language) if language else every, tasks[task or "transcribe"]
+        forced = dict(settings.get("forced_decoder_ids") or self.config.get("forced_decoder_ids") or [])
+        spoken = [forced[1]] if forced.get(1) in every else every
+        return spoken, forced[2] if forced.get(2) in tasks.values() else self.transcribe
+
+    def _alignment_heads(self, listed: list[tuple[int, int]]) -> list[list[int]]:
+        """Return each layer's heads that follow the audio. A distilled model may list its teacher's instead."""
+        layers, heads = range(self.config["decoder_layers"]), range(self.config["decoder_attention_heads"])
+        if not listed or not all(layer in layers and head in heads for layer, head in listed):
+            listed = list(product(layers[len(layers) // 2 :], heads))
+        return [[head for at, head in listed if at == layer] for layer in layers]
 
     def encode(self, samples: Samples) -> Any:
         return self.network.get_encoder()(self.features(samples).input_features).last_hidden_state
@@ -80,17 +105,26 @@ class _AttentionDecoder:
         self._torch, self._model, self._decoder, self._levels = torch, model, model.network.get_decoder(), levels
         self._heads = model.network.config.decoder_attention_heads
         self.end_token = model.end
-        by_length = SPARE_TOKENS + round(TOKENS_A_SECOND * len(levels) * model.frame_shift)
-        self.max_tokens = min(by_length, model.network.config.max_target_positions - _PROMPT_TOKENS)
+        self._allowance = SPARE_TOKENS + TOKENS_A_SECOND * len(levels) * model.frame_shift
+        self._room = model.network.config.max_target_positions - _PROMPT_TOKENS
         self._audio = [
             self._keys_and_values(layer.encoder_attn, encoded).contiguous() for layer in self._decoder.layers
         ]
         self._text = [audio[..., :0, :] for audio in self._audio]  # by layer: [2, rows, heads, tokens, size]
         self._attention: list[Floats] = []  # by step: [rows, aligning heads, frames]
-        opening, languages = self._run([0], [model.begin])[0][0], list(model.languages.values())
+        opening, languages = self._run([0], [model.begin])[0][0], model.spoken
         self._no_speech = np.exp(opening[model.untimed - 1] - np.logaddexp.reduce(opening))
-        for token in [languages[opening[languages].argmax()], model.transcribe] if languages else []:
+        for token in [languages[opening[languages].argmax()], model.task] if languages else []:
             self._run([0], [token])
+
+    @property
+    def max_tokens(self) -> int:
+        return min(round(self._allowance), self._room)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the text has taken all of the network's positions."""
+        return len(self._attention) > self._room
 
     def first(self) -> Floats:
         logits = self.step([0], [self._model.untimed])
@@ -100,6 +134,8 @@ class _AttentionDecoder:
     def step(self, rows: Sequence[int], tokens: Sequence[int]) -> Floats:
         logits, attention = self._run(rows, tokens)
         self._attention.append(attention)
+        if not self._model.units.tokens[tokens[0]].lstrip(_SPACE).isascii():
+            self._allowance += 1 - NON_ASCII_SHARE
         return logits - self._model.penalties
 
     def spans(self, rows: Sequence[int]) -> list[tuple[int, int]]:

@@ -17,7 +17,10 @@ class AttentionDecoder(Protocol):
     """The decoder of one window of audio."""
 
     end_token: int
-    max_tokens: int
+
+    @property
+    def max_tokens(self) -> int:
+        """The most that a text may have, which can grow with each step."""
 
     def first(self) -> Floats:
         """Return the logits of the first token, as one row."""
@@ -36,11 +39,14 @@ class _Text(NamedTuple):
 
 
 def attention_search(decoder: AttentionDecoder, scorer: Scorer, state: State, last: bool = True) -> list[Hypothesis]:
-    """Return texts, the best first. Of those that differ only in capitals and punctuation, one is kept."""
+    """Return texts, the best first. Of those that differ only in capitals and punctuation, one is kept.
+
+    None is `complete` if the tokens ran out while a text that might have been the best was still going on.
+    """
     width, beam, end = int(min(scorer.options.max_active, 1000)), scorer.options.beam, decoder.end_token
     live, logits = [_Text(Hypothesis(0.0, state))], decoder.first()
     done: list[_Text] = []
-    for _ in range(decoder.max_tokens):
+    while len(live[0].rows) < decoder.max_tokens:
         log_probs = log_softmax(logits)
         tops, costs = log_probs.max(1).tolist(), -log_probs
         for row, (hypothesis, rows, letters) in enumerate(live):
@@ -68,6 +74,8 @@ def attention_search(decoder: AttentionDecoder, scorer: Scorer, state: State, la
                 chosen[key] = _Text(Hypothesis(float(costs[row, token]), after, steps, excess), (*rows, row), letters)
         live = list(chosen.values())
         logits = decoder.step([text.rows[-1] for text in live], [text.hypothesis.steps[-1].token for text in live])
+    else:
+        done = [text._replace(hypothesis=text.hypothesis._replace(complete=False)) for text in done]
 
     unfinished = [text._replace(rows=(*text.rows, row)) for row, text in enumerate(live)]
     distinct: dict[bytes, _Text] = {}
