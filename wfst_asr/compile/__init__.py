@@ -10,7 +10,7 @@ from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
 from wfst_asr.compile.free import compile_free
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
-from wfst_asr.graph.graph import check_frame_shift
+from wfst_asr.graph.graph import agreed_frame_shift
 from wfst_asr.graph.pronunciation import by_word
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import WordsLike, word_entries
@@ -59,11 +59,11 @@ def compile_graph(
     if grammar is None and (rule or invert or spot):
         raise FormatError("--rule, --invert and --spot are for grammars; leave them out without --grammar")
     _check_source(lm, grammar)
-    check_frame_shift(frame_shift)
     entries = word_entries(Path(words) if isinstance(words, str) else words, encoding)
     acoustics = read_acoustics(
         tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
     )
+    frame_shift = agreed_frame_shift(frame_shift, acoustics.frame_shift)
     source = lm if grammar is None else grammar
     place = os.fspath(source) if isinstance(source, str | os.PathLike) else "lm" if grammar is None else "grammar"
     if source is not None:
@@ -85,7 +85,7 @@ def compile_graph(
     if grammar is None:
         # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
         graph = replace(graph, added=tuple(entry for entry in entries if entry.text not in graph.words))
-    return replace(graph, frame_shift=frame_shift or graph.frame_shift, pronunciations=tuple(entries))
+    return replace(graph, frame_shift=frame_shift, pronunciations=tuple(entries))
 
 
 def _check_source(lm: object, grammar: object) -> None:

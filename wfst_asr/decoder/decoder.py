@@ -9,7 +9,7 @@ from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.decoder.stream import Stream
 from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.graph import Graph
-from wfst_asr.graph.graph import check_frame_shift, open_graph
+from wfst_asr.graph.graph import agreed_frame_shift, open_graph
 from wfst_asr.graph.options import OptionChanges
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Utterance
@@ -21,8 +21,6 @@ if TYPE_CHECKING:  # decoding scores starts sooner without these
     from wfst_asr.acoustic.pipeline import Speaker
 
 Batch: TypeAlias = "Iterable[Input]"  # a list, or an array with a row for each utterance
-
-_FRAME_SHIFT_TOLERANCE = 0.01  # a share: a user may well round the model's figure
 
 
 class Searcher(Protocol):
@@ -66,7 +64,8 @@ class Decoder:
             self.model = load_model(model, language)
         elif language is not None:
             raise UnsupportedError("a language is for a model that knows several; name one with --model")
-        self.frame_shift = self._agreed_frame_shift(frame_shift, opened)
+        frame_shift = agreed_frame_shift(frame_shift, self.model.frame_shift if self.model else None)
+        self.frame_shift = frame_shift or (opened.frame_shift if opened else None)
         self._searcher = self._new_searcher(opened, options)
         self.graph, self.options = self._searcher.context.origin, self._searcher.context.options
         self._context = self._searcher.context.but(bias=bias, words=words, slots=slots)
@@ -160,14 +159,6 @@ class Decoder:
 
             return FusionSearch(graph, self.model, options)
         return GraphSearch(graph, self.model, self.frame_shift, options)
-
-    def _agreed_frame_shift(self, given: Seconds | None, graph: Graph | None) -> Seconds | None:
-        """A model knows its own frames, whatever a graph was told of them."""
-        check_frame_shift(given)
-        own = self.model and self.model.frame_shift
-        if own and given and abs(given / own - 1) > _FRAME_SHIFT_TOLERANCE:
-            raise FormatError(f"the model's frames are {own:g} s apart, not {given:g}; leave the frame shift out")
-        return own or given or (graph.frame_shift if graph else None)
 
 
 def _unpadded(sources: Batch, lengths: Iterable[int] | None) -> list["Input"]:

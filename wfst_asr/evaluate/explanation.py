@@ -101,7 +101,7 @@ def explain(
     )
     heard, wanted = paths.heard(decoder.options), paths.expected(expected)
     rows = _side_by_side(wanted.words, heard.words)
-    result = paths.result()
+    result = paths.result(decoder.frame_shift)
     differences = _differences(rows, wanted, heard, paths)
     if not differences and not result.matched:
         reason = (

@@ -58,10 +58,10 @@ class PathFinder:
         self.spells = self.graph.language.is_open(self.options)
         self._takes_words = OPEN in self.graph.language.calls
 
-    def result(self) -> Result:
+    def result(self, frame_shift: float | None) -> Result:
         search = new_search(search_graph := SearchGraph(self._context.graph, self.options), self._networks)
         outcome = search.run([self._scores], self._context.request)
-        return result_of(backtracer_for(search_graph, self.graph.frame_shift), self._context.names, outcome)
+        return result_of(backtracer_for(search_graph, frame_shift), self._context.names, outcome)
 
     def heard(self, options: Options) -> CostedPath:
         return self._search(self._context.graph, self._context, options, self._scores, [self._scores], self._networks)

@@ -22,6 +22,7 @@ from wfst_asr.lexicon import WordTable
 
 MAX_WORDS = 1 << 24
 MAX_FRAME_SHIFT = 1.0  # more is a number of milliseconds, or of frames a second
+_FRAME_SHIFT_TOLERANCE = 0.01  # a share: a user may well round the model's figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,9 +138,13 @@ def open_graph(graph: Graph | StrPath) -> Graph:
     return graph if isinstance(graph, Graph) else Graph.load(graph)
 
 
-def check_frame_shift(seconds: float | None) -> None:
-    if seconds is not None and not 0 < seconds <= MAX_FRAME_SHIFT:
-        raise FormatError(f"the frame shift cannot be {seconds}; give the seconds between frames, such as 0.02")
+def agreed_frame_shift(given: float | None, own: float | None = None) -> float | None:
+    """Return a model's `own` frame shift, which a given one must not contradict, or else the given one."""
+    if given is not None and not 0 < given <= MAX_FRAME_SHIFT:
+        raise FormatError(f"the frame shift cannot be {given}; give the seconds between frames, such as 0.02")
+    if own and given and abs(given / own - 1) > _FRAME_SHIFT_TOLERANCE:
+        raise FormatError(f"the model's frames are {own:g} s apart, not {given:g}; leave the frame shift out")
+    return own or given
 
 
 def _entries(rows: list[list[Any]], path: str) -> tuple[Entry, ...]:

@@ -15,7 +15,7 @@ from wfst_asr.fst.file import Fst, parse_fst, read_fst
 from wfst_asr.fst.symbols import read_symbols
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.defaults import DEFAULTS
-from wfst_asr.graph.graph import MAX_WORDS, check_frame_shift
+from wfst_asr.graph.graph import MAX_WORDS, agreed_frame_shift
 from wfst_asr.graph.language import Language
 from wfst_asr.graph.packed import ARC, EPSILON, FINAL, NO_OLABEL, WORD, ArcList, PackedFst, make_arcs, pack
 from wfst_asr.graph.successors import with_successors
@@ -53,8 +53,8 @@ def import_fst(
     """
     if labels not in (None, COLUMNS, TRANSITION_IDS):
         raise FormatError(f"the labels cannot be {labels!r}; give {COLUMNS} or {TRANSITION_IDS}")
-    check_frame_shift(frame_shift)
     loaded = None if model is None else load_model(model)
+    frame_shift = agreed_frame_shift(frame_shift, loaded.frame_shift if loaded else None)
     units = loaded.units if loaded else None
     hmms = units if isinstance(units, PhoneUnits) else None
     names = _names(words, encoding)
@@ -97,7 +97,7 @@ def import_fst(
         Language(words=WordTable.of(table)),
         kind,
         defaults,
-        frame_shift or (loaded.frame_shift if loaded else None),
+        frame_shift,
         hmms.fingerprint if hmms else None,
     )
 
