@@ -20,7 +20,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.common import DATA, ROOT, WORK, clock, report
 from wfst_asr import Graph, compile_graph
-from wfst_asr.acoustic.parakeet import Parakeet
+from wfst_asr.acoustic.parakeet.model import Parakeet
 from wfst_asr.acoustic.whisper import Whisper
 from wfst_asr.evaluate.wer import score
 from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer, beam_search

@@ -1,4 +1,4 @@
-"""Whisper and Parakeet with tiny random weights, against transformers' own code."""
+"""Whisper with tiny random weights, against transformers' own code."""
 
 import json
 import shutil

@@ -17,7 +17,7 @@ from wfst_asr.acoustic.hub import architectures, is_hub_model
 from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.acoustic.nnet3.folder import find_mdl
 from wfst_asr.acoustic.nnet3.model import Nnet3Model
-from wfst_asr.acoustic.parakeet import Parakeet
+from wfst_asr.acoustic.parakeet.model import Parakeet
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.whisper import Whisper
 from wfst_asr.errors import FormatError, UnsupportedError
@@ -29,7 +29,7 @@ from wfst_asr.native import as_array
 Scoring = Callable[[NDArray[Any]], ArrayLike]
 ModelLike = StrPath | AcousticModel | Scoring
 
-_HUB_MODELS = (CtcModel, Whisper, Parakeet)
+_HUB_MODELS = (Parakeet, CtcModel, Whisper)
 
 
 def load_model(model: ModelLike, language: str | None = None) -> AcousticModel:

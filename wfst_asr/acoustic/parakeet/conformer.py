@@ -1,0 +1,141 @@
+"""The FastConformer encoder as ONNX operators, for one utterance. Every tensor between its modules is [frames, size].
+
+So there are no masks, and 1×1 convolutions are linear layers. Whatever is linear and constant is folded into weights.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfst_asr.acoustic.onnx_builder import OnnxBuilder, Value
+from wfst_asr.acoustic.parakeet.checkpoint import Checkpoint, Floats
+
+_EPSILON = 1e-5  # of torch's layer and batch normalisation
+
+
+@dataclass(frozen=True)
+class ConformerConfig:
+    """The names and defaults of transformers' ParakeetEncoderConfig."""
+
+    hidden_size: int = 1024
+    num_hidden_layers: int = 24
+    num_attention_heads: int = 8
+    intermediate_size: int = 4096
+    hidden_act: str = "silu"
+    attention_bias: bool = True  # of the feed-forward modules too
+    convolution_bias: bool = True
+    conv_kernel_size: int = 9
+    num_mel_bins: int = 80
+    scale_input: bool = True
+    subsampler_hidden_act: str = "relu"
+    subsampling_factor: int = 8
+    subsampling_conv_channels: int = 256
+    subsampling_conv_kernel_size: int = 3
+    subsampling_conv_stride: int = 2
+
+
+def activation(net: OnnxBuilder, name: str, x: Value) -> Value:
+    if name in ("silu", "swish"):
+        return net.op("com.microsoft.QuickGelu", x, alpha=1.0)
+    return net.op({"relu": "Relu", "gelu": "Gelu", "tanh": "Tanh", "sigmoid": "Sigmoid"}[name], x)
+
+
+class Conformer:
+    """Adds the encoder to `net`, for at most `max_frames` of output."""
+
+    def __init__(self, net: OnnxBuilder, weights: Checkpoint, config: ConformerConfig, max_frames: int) -> None:
+        self._net, self._weights, self._config, self._max_frames = net, weights, config, max_frames
+        self._size, self._n_heads = config.hidden_size, config.num_attention_heads
+        angles = np.outer(np.arange(max_frames - 1, -max_frames - 1, -1), 1e4 ** -np.arange(0, 1, 2 / self._size))
+        self._positions = np.stack((np.sin(angles), np.cos(angles)), -1).reshape(-1, self._size).astype(np.float32)
+
+    def encode(self, features: Value) -> Value:
+        net, x = self._net, self._subsample(features)
+        self._frames = net.op("Shape", x, end=1)
+        for number in range(self._config.num_hidden_layers):
+            layer = f"encoder.layers.{number}"
+            for module, name, norm in (
+                (self._feed_forward, "feed_forward1", "feed_forward1"),
+                (self._attention, "self_attn", "self_att"),
+                (self._convolution, "conv", "conv"),
+                (self._feed_forward, "feed_forward2", "feed_forward2"),
+            ):
+                x = net.op("Add", x, module(f"{layer}.{name}", self._norm(f"{layer}.norm_{norm}", x)))
+            x = self._norm(f"{layer}.norm_out", x)
+        return x
+
+    def _norm(self, key: str, x: Value) -> Value:
+        return self._net.op("LayerNormalization", x, *self._weights.layer(key, self._size), epsilon=_EPSILON)
+
+    def _subsample(self, features: Value) -> Value:
+        net, config, layer = self._net, self._config, self._weights.layer
+        channels, kernel = config.subsampling_conv_channels, config.subsampling_conv_kernel_size
+        n_steps, stride = int(math.log2(config.subsampling_factor)), config.subsampling_conv_stride
+        key, strided = "encoder.subsampling.layers", {"strides": [stride] * 2, "pads": [(kernel - 1) // 2] * 4}
+        x = net.op("Unsqueeze", features, [0, 1])
+        x = net.op("Conv", x, *layer(f"{key}.0", channels, 1, kernel, kernel), **strided)
+        x = activation(net, config.subsampler_hidden_act, x)
+        for number in range(2, 3 * n_steps - 1, 3):
+            x = net.op("Conv", x, *layer(f"{key}.{number}", channels, 1, kernel, kernel), group=channels, **strided)
+            x = net.op("Conv", x, *layer(f"{key}.{number + 1}", channels, channels, 1, 1))
+            x = activation(net, config.subsampler_hidden_act, x)
+        bins = config.num_mel_bins // stride**n_steps
+        weight, bias = layer("encoder.subsampling.linear", self._size, channels * bins)
+        weight = weight.reshape(-1, channels, bins).swapaxes(1, 2).reshape(self._size, -1)
+        x = net.op("Reshape", net.op("Transpose", x, perm=[0, 2, 3, 1]), [-1, bins * channels])
+        scale = math.sqrt(self._size) if config.scale_input else 1.0
+        return net.linear(x, scale * weight, scale * bias)
+
+    def _feed_forward(self, key: str, x: Value) -> Value:
+        net, inner, biased = self._net, self._config.intermediate_size, self._config.attention_bias
+        x = net.linear(x, *self._weights.layer(f"{key}.linear1", inner, self._size, biased=biased))
+        weight, bias = self._weights.layer(f"{key}.linear2", self._size, inner, biased=biased)
+        return net.linear(activation(net, self._config.hidden_act, x), weight / 2, bias / 2)
+
+    def _attention(self, key: str, x: Value) -> Value:
+        net, size, n_heads = self._net, self._size, self._n_heads
+        query, keys, values, output = (
+            self._weights.layer(f"{key}.{name}_proj", size, size, biased=self._config.attention_bias) for name in "qkvo"
+        )
+        u, v = (self._weights.tensor(f"{key}.bias_{name}", n_heads, size // n_heads) for name in "uv")
+        scale = (size // n_heads) ** -0.5
+        weight = np.concatenate((scale * query[0], keys[0], values[0]))
+        bias = np.concatenate((scale * (query[1] + u.ravel()), keys[1], values[1]))
+        heads = net.op("Reshape", net.linear(x, weight, bias), [0, 3 * n_heads, -1])
+        q, k, values_ = net.ops("Split", 3, net.op("Transpose", heads, perm=[1, 0, 2]), axis=0, num_outputs=3)
+        relative = self._relative_scores(key, net.op("Add", q, scale * (v - u)[:, None]))
+        scores = net.op("Add", net.op("com.microsoft.FusedMatMul", q, k, transB=1), relative)
+        x = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), values_), perm=[1, 0, 2])
+        return net.linear(net.op("Reshape", x, [0, -1]), *output)
+
+    def _relative_scores(self, key: str, queries: Value) -> Value:
+        """Return Transformer-XL's [heads, frames, frames] scores of each query for the distance to each key."""
+        net, frames, most = self._net, self._frames, [self._max_frames]
+        weight = self._weights.tensor(f"{key}.relative_k_proj.weight", self._size, self._size)
+        table: Floats = (self._positions @ weight.T).reshape(len(self._positions), self._n_heads, -1).swapaxes(0, 1)
+        near = net.op("Slice", table, net.op("Sub", most, frames), net.op("Add", most, frames), [1])
+        # Each row has 2 × frames distances. Read as rows that are one shorter, each starts a distance earlier.
+        scores = net.op("Reshape", net.op("com.microsoft.FusedMatMul", queries, near, transB=1), [0, -1])
+        scores = net.op("Slice", scores, net.op("Sub", frames, [1]), [-1], [1])
+        scores = net.op("Reshape", scores, net.op("Concat", [0], frames, [-1], axis=0))
+        return net.op("Slice", scores, [0], frames, [2])
+
+    def _convolution(self, key: str, x: Value) -> Value:
+        net, size, width = self._net, self._size, self._config.conv_kernel_size
+        layer, biased = self._weights.layer, self._config.convolution_bias
+        x = net.linear(x, *layer(f"{key}.pointwise_conv1", 2 * size, size, biased=biased))
+        x, gate = net.ops("Split", 2, x, axis=1, num_outputs=2)
+        x = net.op("Mul", x, net.op("Sigmoid", gate))
+
+        kernel, bias = layer(f"{key}.depthwise_conv", size, 1, 1, width, biased=biased)
+        gain, shift = layer(f"{key}.norm", size)
+        mean, variance = (self._weights.tensor(f"{key}.norm.running_{name}", size) for name in ("mean", "var"))
+        gain = gain / np.sqrt(variance + _EPSILON)
+        # The runtime has fast depthwise kernels for images alone, and merges these transposes into its own reordering.
+        x = net.op("Transpose", net.op("Reshape", x, [1, 1, -1, size]), perm=[0, 3, 1, 2])
+        kernel, bias = kernel * gain[:, None, None, None], (bias - mean) * gain + shift
+        x = net.op("Conv", x, kernel, bias, group=size, pads=[0, (width - 1) // 2] * 2)
+        x = net.op("Reshape", net.op("Transpose", x, perm=[0, 2, 3, 1]), [-1, size])
+        x = activation(net, self._config.hidden_act, x)
+        return net.linear(x, *layer(f"{key}.pointwise_conv2", size, size, biased=biased))
