@@ -91,7 +91,7 @@ def test_another_models_graph_is_refused():
 @pytest.mark.parametrize(
     ("sources", "cause"),
     [
-        ({"tokens": CHARACTERS, "lexicon": {"a": "a"}}, "--lm and --grammar"),
+        ({"tokens": CHARACTERS, "lexicon": {"a": "A"}}, "--lm and --grammar"),
         ({"lm": ngram()}, "--tokens and --model"),
         ({"tokens": ["a"], "topology": "hmm:0", "lm": ngram()}, "not a topology"),
         ({"tokens": ["a"], "topology": "hmm:3", "lm": ngram()}, "--lexicon"),
