@@ -110,7 +110,7 @@ def test_adapted_mixtures_serve_only_speakers_with_a_transform(tmp_path):
     model.unadapted_gmms = random_gmms([1] * 8, 39, seed=5)
     model.save(tmp_path)
     loaded, features = GmmModel.load(tmp_path), model.pipeline.apply(RAW)
-    assert_allclose(loaded.scores(RAW), model.unadapted_gmms.scores(features), atol=0.02)
+    assert_allclose(loaded.scores(RAW, Speaker.of([RAW])), model.unadapted_gmms.scores(features), atol=0.02)
     speaker = Speaker.of([RAW])._replace(transform=np.eye(39, 40))
     assert_allclose(loaded.scores(RAW, speaker), model.gmms.scores(features), atol=0.02)
 

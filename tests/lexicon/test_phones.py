@@ -52,3 +52,7 @@ def test_tokens_serve_as_phones_but_the_blank_does_not():
     assert phones.encode(["k", "ae1", "t"], "cat", "here") == [0, 1, 3]
     assert not phones.positional
     assert not phones.knows(["<blk>"])
+
+
+def test_tokens_with_loose_accents_are_the_lexicons_phones():
+    assert PhoneSet.from_tokens(Tokens(["<blk>", "a\u0303", "b"])).encode(["b", "\u00e3"], "word", "here") == [2, 1]

@@ -155,3 +155,9 @@ def test_word_tables_may_have_gaps_and_disambiguation_symbols(tmp_path):
 def test_an_imported_graph_refuses_what_needs_a_lexicon():
     with pytest.raises(UnsupportedError, match="imported graph"):
         Decoder(import_fst(random_fst(0), WORDS), words=["new"])
+
+
+def test_half_of_a_look_ahead_graph_is_named_as_such(tmp_path):
+    (tmp_path / "HCLr.fst").write_bytes(b"\xd6\xfd\xb2\x7e\x10\0\0\0olabel_lookahead\x08\0\0\0standard")
+    with pytest.raises(FormatError, match=r"half of a look-ahead graph.*Gr\.fst"):
+        import_fst(tmp_path / "HCLr.fst")

@@ -227,3 +227,22 @@ def test_a_loaded_model_adapts_as_its_folder_does(trained, speech):
     features = speech(1, 1).features["s0-0"]
     assert load_model(trained).speaker([features]).transform is not None
     np.testing.assert_array_equal(GmmModel.load(trained).scores(features), load_model(str(trained)).scores(features))
+
+
+@pytest.mark.parametrize("missing", [[], ["tree", "phones.txt"]])
+def test_kaldis_files_alone_adapt_as_well_as_our_own(trained, speech, tmp_path, missing):
+    own, new = GmmModel.load(trained / "stages" / "sat"), speech(1, 30, seed=5)
+    own.save(tmp_path)
+    for name in ["adaptation.safetensors", *missing]:
+        (tmp_path / name).unlink()
+    names = np.array([name.split("_")[0] for name in own.phones])
+    phone_of_pdf = dict(zip(own.transitions.pdf[1:], names[own.transitions.phone[1:]], strict=True))
+
+    def frame_errors(model, speaker):
+        best = np.concatenate([model.scores(matrix, speaker).argmax(1) for matrix in new.features.values()])
+        return np.mean(np.array([phone_of_pdf[pdf] for pdf in best]) != np.concatenate(list(new.phones.values())))
+
+    kaldis = load_model(str(tmp_path))
+    speaker = kaldis.speaker(new.features.values())
+    ours, unadapted = frame_errors(own, own.speaker(new.features.values())), speaker._replace(transform=None)
+    assert frame_errors(kaldis, speaker) < ours + (frame_errors(kaldis, unadapted) - ours) / 2

@@ -14,6 +14,11 @@ VAGUE = 200.0  # the precision of each element before any speaker has been seen,
 _DIRECTION_SHARE = 0.5
 _NOISE_SHARE = 0.1
 _MOST_DIRECTIONS = 64
+# Of `Prior.of_warps`, chosen by the WER of held-out speakers.
+_NEIGHBOURS = 2  # on each side
+_WARP = 0.1  # the standard deviation of a neighbour's share
+_FRAME_CORRELATION = 0.8
+_SCALING_FRAMES, _MIXING_FRAMES = 800.0, 3200.0  # the precision of a feature's own scale and shift, and of the rest
 _BLOCK = 512
 _SWEEPS = 10
 
@@ -75,6 +80,24 @@ class Prior(NamedTuple):
     @classmethod
     def vague(cls, dim: int) -> "Prior":
         return cls(identity(dim), np.zeros((0, dim, dim + 1)), np.full((dim, dim + 1), VAGUE))
+
+    @classmethod
+    def of_warps(cls, projection: Floats, raw_dim: int, variances: Floats) -> "Prior":
+        """Guess a prior from the `projection` of a window of raw frames, and the usual variance of each result.
+
+        Vocal tracts and channels mostly mix each raw feature with its neighbours. Such mixes, seen through the
+        projection, are the directions.
+        """
+        dim, times = len(projection), np.arange(projection.shape[1] // raw_dim)
+        spread = np.kron(_FRAME_CORRELATION ** abs(times[:, None] - times), np.eye(raw_dim)) @ projection.T
+        back = (spread @ np.linalg.pinv(projection @ spread)).reshape(len(times), raw_dim, dim)  # the likeliest window
+        forth = projection.reshape(dim, len(times), raw_dim)
+        pairs = np.argwhere(abs(np.arange(raw_dim)[:, None] - np.arange(raw_dim)) <= _NEIGHBOURS)
+        directions = _WARP * np.array([forth[:, :, to] @ back[:, source] for to, source in pairs])
+        frames = np.where(identity(dim) > 0, _SCALING_FRAMES, _MIXING_FRAMES)
+        frames[:, -1] = _SCALING_FRAMES
+        precisions = frames * np.append(variances, 1) / variances[:, None]
+        return cls(identity(dim), np.pad(directions, ((0, 0), (0, 0), (0, 1))), precisions)
 
     @classmethod
     def fit(cls, transforms: Floats) -> "Prior":

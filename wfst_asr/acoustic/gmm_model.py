@@ -64,7 +64,7 @@ class GmmModel(AcousticModel):
         self.pipeline, self.front_end = pipeline or FeaturePipeline(), front_end
         self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
         self.sample_rate = front_end.sample_rate if front_end else None
-        self.uses_speakers = self.pipeline.norm_means
+        self.uses_speakers = self.pipeline.norm_means or unadapted_gmms is not None
         if gmms:
             units.check_pdfs("mixtures", gmms.n_pdfs)
             self.pipeline.input_dim(gmms.dim)
@@ -184,6 +184,10 @@ class GmmModel(AcousticModel):
             if not (gmms and unadapted):
                 raise FormatError(f"{folder}: there is {adaptations.FILE} but no final.alimdl; copy the whole folder")
             model.adaptation = Adaptation.load(folder, gmms)
+        elif gmms and unadapted:
+            if gmms.dim > adaptations.MAX_DIM:
+                raise UnsupportedError(f"{folder}: fMLLR takes up to {adaptations.MAX_DIM} features; train on fewer")
+            model.adaptation = Adaptation.of_model(units, gmms, model.pipeline)
         model.name = str(folder)
         model.frame_shift = shift * factor if shift and factor else None
         return model

@@ -113,12 +113,12 @@ class FeaturePipeline:
             return
         left, right = self.context
         (folder / "splice_opts").write_text(format_options({"left-context": left, "right-context": right}))
-        matrix, shift = _linear_map(self, self.input_dim(dim))
+        matrix, shift = linear_map(self, self.input_dim(dim))
         write_matrix(folder / "final.mat", np.column_stack((matrix.T, shift)) if shift.any() else matrix.T)
 
 
 @lru_cache(maxsize=16)
-def _linear_map(pipeline: FeaturePipeline, dim: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def linear_map(pipeline: FeaturePipeline, dim: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return the matrix and shift that take a window of normalised frames, oldest first, to one output frame."""
     width = sum(pipeline.context) + 1
     if pipeline.transform is not None and not pipeline.deltas:
@@ -156,7 +156,7 @@ class FeatureStream:
 
     def __init__(self, pipeline: FeaturePipeline, speaker: Speaker | None, dim: int) -> None:
         self._pipeline = pipeline
-        self._matrix, self._shift = _then(*_linear_map(pipeline, dim), speaker.transform if speaker else None)
+        self._matrix, self._shift = _then(*linear_map(pipeline, dim), speaker.transform if speaker else None)
         self._running = _RunningMoments(dim) if speaker is None and pipeline.norm_means else None
         self._moments = np.zeros((2, dim))
         if speaker and pipeline.norm_means:

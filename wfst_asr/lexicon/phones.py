@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError
+from wfst_asr.io.text import compose
 from wfst_asr.lexicon.lexicon import Lexicon
 from wfst_asr.lexicon.tokens import Tokens, is_disambiguation
 from wfst_asr.ragged import Ints, row_of
 
 SILENCES = ("SIL", "sil", "<SIL>", "<sil>", "[SIL]", "[sil]", "Sil", "pau", "PAU", "h#", "sp", "SP")
+NOISES = ("SPN", "NSN")  # Kaldi's names for spoken and other noise
 
 _MARKS = ("_I", "_B", "_E", "_S")  # indexed by (is first) + 2 * (is last)
 _STRESS = re.compile(r"(?<=.)[012](?=(_[IBES])?$)")
@@ -40,7 +42,7 @@ class PhoneSet:
     @classmethod
     def from_tokens(cls, tokens: Tokens, silence: str | None = None) -> Self:
         """Take CTC tokens as phones, whose ids are score columns."""
-        names = ["" if column == tokens.blank else name for column, name in enumerate(tokens.names)]
+        names = ["" if column == tokens.blank else compose(name) for column, name in enumerate(tokens.names)]
         return cls(names, silence, "the token list")
 
     def knows(self, phones: Sequence[str]) -> bool:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from wfst_asr.hmm.topology import FINAL, Hmm, HmmState, HmmTopology
 from wfst_asr.lexicon import Lexicon, PhoneSet
-from wfst_asr.lexicon.phones import without_stress
+from wfst_asr.lexicon.phones import NOISES, without_stress
 
 _MARKS = ("_B", "_E", "_I", "_S")  # first, last, inside and only phone of a word
-_NOISES = frozenset({"SPN", "NSN"})  # Kaldi's names for spoken and other noise
 
 
 def _hmm(*destinations: dict[int, float]) -> Hmm:
@@ -42,7 +41,7 @@ class Inventory:
             families.setdefault(family := without_stress(sound), []).append(phone)
             for trait in filter(None, (mark, sound.removeprefix(family))):
                 traits.setdefault(trait, []).append(phone)
-        quiet = [p for name, family in families.items() if name == silence or name.upper() in _NOISES for p in family]
+        quiet = [p for name, family in families.items() if name == silence or name.upper() in NOISES for p in family]
         topology = HmmTopology({phone: _SILENCE if phone in quiet else _SPEECH for phone in range(1, len(forms) + 1)})
         edges = [traits.get(mark, []) + traits.get("_S", []) for mark in ("_B", "_E")]
         names = ["<eps>", *(sound + mark for sound, mark in forms)]
