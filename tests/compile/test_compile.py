@@ -131,7 +131,7 @@ import numpy, wfst_asr
 graph = wfst_asr.add_words(wfst_asr.Graph.load("g"), ["Quizfox"])
 print(wfst_asr.Decoder(graph).decode(numpy.load("s.npy"), bias=["Jumbo"], words={"U2": "you two"}).text)
 try:
-    wfst_asr.compile_graph(tokens=["a"], lm="x")
+    wfst_asr.compile_graph(tokens=["a"], grammar="x")
 except wfst_asr.UnsupportedError as error:
     print(error)
 """

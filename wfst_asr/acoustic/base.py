@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -53,6 +54,8 @@ class AcousticModel:
     kind: str | None = None  # its default weights: a key of `graph.defaults.DEFAULTS`, or None to go by its tokens
     frame_shift: float | None = None
     sample_rate: int | None = None
+    graph_folder: Path | None = None  # with the graph that it came with
+    rescore_folder: Path | None = None  # with a larger n-gram for that
     needs_audio = False
     uses_speakers = False
     is_neural = False  # it takes all cores or the GPU by itself

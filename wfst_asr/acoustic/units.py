@@ -56,6 +56,7 @@ class PhoneUnits(Units):
 
     def __init__(self, transitions: TransitionModel, tree: ContextTree | None, phones: Sequence[str] | None) -> None:
         self.transitions, self._tree, self._phones = transitions, tree, phones
+        self.has_tree, self.has_phones = tree is not None, phones is not None
         if tree:
             self.check_pdfs("tree", tree.n_pdfs)
         for phone in transitions.topology.phones if phones is not None else ():
@@ -65,7 +66,7 @@ class PhoneUnits(Units):
     @classmethod
     def load(cls, folder: Path, transitions: TransitionModel) -> "PhoneUnits":
         tree = ContextTree.load(folder / "tree") if (folder / "tree").is_file() else None
-        phones = _read_phones(folder / "phones.txt") if (folder / "phones.txt").is_file() else None
+        phones = read_phones(folder / "phones.txt") if (folder / "phones.txt").is_file() else None
         try:
             return cls(transitions, tree, phones)
         except FormatError as error:
@@ -124,6 +125,6 @@ def present(part: T | None, name: str) -> T:
     return part
 
 
-def _read_phones(path: Path) -> list[str]:
+def read_phones(path: Path) -> list[str]:
     names = read_symbols(path, max_label=MAX_PHONE)
     return [names.get(number, "") for number in range(max(names, default=0) + 1)]

@@ -54,12 +54,21 @@ def compile_graph(
     """Compile H∘L∘G. The keywords are the options of `wfst-asr compile`; docs/compiling.md describes them."""
     if lm is not None and grammar is not None:
         raise FormatError("a graph takes either an n-gram or a grammar; give one of --lm and --grammar")
-    if lm is not None or grammar is not None:
-        require("pynini", "Compiling")
+    if grammar is not None or static:
+        require("pynini", "Compiling a grammar or a static graph")
     if grammar is None and (rule or invert or spot):
         raise FormatError("--rule, --invert and --spot are for grammars; leave them out without --grammar")
     _check_source(lm, grammar)
     entries = word_entries(Path(words) if isinstance(words, str) else words, encoding)
+    if model is not None and all(each is None for each in (lm, grammar, tokens, lexicon, topology, silence)):
+        from wfst_asr.acoustic.model import load_model
+
+        if (model := load_model(model)).graph_folder:
+            from wfst_asr.compile.own_graph import own_graph
+            from wfst_asr.context import add_words
+
+            graph = add_words(own_graph(model), entries) if entries else own_graph(model)
+            return replace(graph, frame_shift=frame_shift or graph.frame_shift)
     acoustics = read_acoustics(
         tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
     )

@@ -22,6 +22,7 @@ from wfst_asr.lexicon.tokens import byte_tokens
 from wfst_asr.ragged import Ints
 
 if TYPE_CHECKING:
+    from wfst_asr.acoustic.base import AcousticModel
     from wfst_asr.acoustic.model import ModelLike
 
 TokensLike = StrPath | Tokens | Mapping[str, int] | Iterable[str]
@@ -91,6 +92,8 @@ def read_acoustics(
         case TokenUnits(names, blank, boundary):
             own = read_tokens(names, blank=blank, boundary=boundary)
             acoustics = _of_tokens(read_tokens(own, **token_options), loaded.topology, lexicon, silence, encoding)
+        case PhoneUnits() as units if loaded.graph_folder and not (lexicon and units.has_tree and units.has_phones):
+            acoustics = _own(loaded, lexicon, silence, encoding)._replace(model_id=units.fingerprint)
         case PhoneUnits() as units:
             phones, kind = PhoneSet(units.phones, silence, loaded.name), loaded.kind or "hybrid"
             hmm = hmm_topology(units.transitions, units.tree, phones, DEFAULTS[kind].self_loop_scale)
@@ -112,6 +115,18 @@ def _of_tokens(
     phones = PhoneSet.from_tokens(tokens, silence)
     listed = _phone_lexicon(lexicon, phones, encoding, -1 if tokens.separator is None else tokens.separator)
     return Acoustics(kind, listed, lambda used: lexicon_topology(tokens, phones, used, shape))
+
+
+def _own(model: "AcousticModel", lexicon: LexiconLike | None, silence: str | None, encoding: str) -> Acoustics:
+    """Take what is not given from the graph that the model came with."""
+    from wfst_asr.compile.own_acoustics import graph_folder_of, own_acoustics
+
+    if silence is not None:
+        raise FormatError(
+            f"{model.graph_folder}: the model's own graph says which phone is silence; leave --silence out"
+        )
+    hmm, own = own_acoustics(graph_folder_of(model), kind := model.kind or "hybrid")
+    return Acoustics(kind, own if lexicon is None else _phone_lexicon(lexicon, own.phones, encoding), lambda _: hmm)
 
 
 def _described(

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.compile.acoustics import Acoustics
-from wfst_asr.compile.compose import compose
 from wfst_asr.compile.look_ahead import LookAhead, part_to_compose
 from wfst_asr.compile.wildcard import spelling_model
 from wfst_asr.errors import FormatError, warn, without_fix
+from wfst_asr.graph.build import Pushing, compose_as_trees
 from wfst_asr.graph.defaults import ngram_options
 from wfst_asr.graph.graph import MAX_WORDS, Graph
 from wfst_asr.graph.language import OPEN, NGramLanguage
@@ -39,10 +39,16 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
     for number, word in enumerate(slots, 1):
         uses = words.arcs["label"] == word
         words.arcs["label"][uses], words.arcs["olabel"][uses] = CALL, number
-    graph = compose(words.plus(0, make_arcs(1, CALL, 0, 0, olabel=0)), variants, lexicon.gap, topology)
-    del words
+    words = words.plus(0, make_arcs(1, CALL, 0, 0, olabel=0))
     if look_ahead:
+        # Charging a prefix for all its words prunes an HMM search better. CTC is too sharp for that to matter.
+        graph = compose_as_trees(words, variants, lexicon.gap, topology, Pushing(np.inf, not topology.is_peaky))
         look_ahead.refund(graph)
+    else:
+        from wfst_asr.compile.compose import compose  # only this needs pynini
+
+        graph = compose(words, variants, lexicon.gap, topology)
+    del words
     log.info("Applying the topology to %s states", f"{graph.n_states:,}")
     language = NGramLanguage(
         words=WordTable.of(model.words),

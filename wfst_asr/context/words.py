@@ -15,7 +15,7 @@ from wfst_asr.context.lists import (
     subgraph_of,
     unit_bonuses,
 )
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import assemble, compose_as_trees
 from wfst_asr.graph.graph import MAX_WORDS
@@ -41,6 +41,8 @@ def with_words(graph: Graph, entries: Sequence[Entry], number: int) -> tuple[Pre
     graph.require_lexicon("new words")
     if isinstance(graph.language, GrammarLanguage):
         return EMPTY, _with_variants(graph, graph.language, entries)
+    if entries and not isinstance(graph.language, NGramLanguage):
+        raise UnsupportedError(f"{graph.path}: this graph has no place for new words; compile one with --lm")
     return new_words(graph, entries, number) if entries else EMPTY, graph
 
 

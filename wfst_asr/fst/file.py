@@ -19,7 +19,7 @@ ARC = np.dtype([("ilabel", "i4"), ("olabel", "i4"), ("weight", "f4"), ("target",
 
 _CONST_STATE = np.dtype([("final", "f4"), ("first", "u4"), ("count", "u4"), ("epsilons", "2u4")])
 _VECTOR_STATE_SIZE = 12
-_SYMBOLS_MAGIC = 2125658996
+_SYMBOLS_MAGIC, _ADD_ON_MAGIC = 2125658996, 446681434
 _HEADER = "<iiQqqq"  # after the two types: version, flags, properties, start, states and arcs
 _CONST_VERSION, _EXPANDED = 2, 1
 _HAS_INPUTS, _HAS_OUTPUTS, _IS_ALIGNED = 1, 2, 4
@@ -43,11 +43,31 @@ class Fst(NamedTuple):
     outputs: Symbols | None
 
 
+class NGramFst(NamedTuple):
+    """OpenFst's `ngram` type: a tree of histories, numbered level by level. Its arcs' targets are left implicit.
+
+    State s backs off to `parents[s]`, whose history lacks its first word; <s> is the word 0. State 0 has no history.
+    It predicts the next `counts[s]` of the `labels`.
+    """
+
+    parents: Ints
+    first_words: Ints
+    backoffs: NDArray[np.float32]
+    finals: NDArray[np.float32]
+    counts: Ints
+    labels: Ints
+    costs: NDArray[np.float32]
+    outputs: Symbols | None
+
+
 def read_fst(path: StrPath) -> Fst:
-    with reading(path) as stream:
-        if stream.read(len(MAGIC)) != MAGIC:
-            raise FormatError(f"{path}: this is not a binary OpenFst file; if it is in text form, run fstcompile on it")
-        return _Reader(stream.read(), str(path)).checked()
+    return _Reader.of(path).checked()
+
+
+def read_any_fst(path: StrPath) -> Fst | NGramFst:
+    """Also read the halves of a look-ahead graph. The first is an ordinary FST, with an index that is passed over."""
+    reader = _Reader.of(path)
+    return reader.ngram() if reader.kind == "ngram" else reader.unwrapped() if reader.is_wrapped else reader.checked()
 
 
 def parse_fst(content: bytes, place: str) -> Fst:
@@ -73,27 +93,33 @@ class _Reader:
 
     def __init__(self, content: bytes | memoryview, place: str) -> None:
         self._content, self._place, self._position = content, place, 0
+        self.kind = self._string()
+        self.is_wrapped = self.kind.endswith("_lookahead")
+
+    @classmethod
+    def of(cls, path: StrPath) -> "_Reader":
+        with reading(path) as stream:
+            if stream.read(len(MAGIC)) == MAGIC:
+                return cls(stream.read(), str(path))
+        raise FormatError(f"{path}: this is not a binary OpenFst file; if it is in text form, run fstcompile on it")
 
     def fst(self) -> Fst:
-        kind, arc_type = self._string(), self._string()
-        if "lookahead" in kind or kind == "ngram":
+        kind = self.kind
+        if kind == "ngram" or kind.endswith("_lookahead"):
             raise FormatError(
                 f"{self._place}: the FST's type is {kind[:40]!r}, so it is one half of a look-ahead graph, as Vosk's "
-                "HCLr.fst and Gr.fst are; compose the halves with fstcompose, or give a whole HCLG.fst"
+                "HCLr.fst and Gr.fst are; give the model's folder to `wfst-asr compile --model`"
             )
         if kind not in ("vector", "const"):
             raise FormatError(
                 f"{self._place}: the FST's type is {kind[:40]!r}; convert it with `fstconvert --fst_type=const`"
             )
-        if arc_type not in ("standard", "log"):
-            raise FormatError(f"{self._place}: the arcs' type is {arc_type[:40]!r}; give a graph with standard arcs")
-        version, flags, _, start, n_states, n_arcs = self._numbers(_HEADER)
-        inputs, outputs = (self._symbols() if flags & flag else None for flag in (_HAS_INPUTS, _HAS_OUTPUTS))
+        version, flags, start, n_states, n_arcs, inputs, outputs = self._header()
         if kind == "const":
             finals, counts, arcs = self._const(n_states, n_arcs, aligned=bool(version == 1 or flags & _IS_ALIGNED))
         else:
             finals, counts, arcs = self._vector(n_states)
-        if self._position != len(self._content):
+        if self._position != len(self._content) and not self.is_wrapped:
             raise self._damaged("there is more after its last state")
         return Fst(start, finals, counts, arcs, inputs, outputs)
 
@@ -108,6 +134,44 @@ class _Reader:
         if not (finals.min() > -np.inf and arcs["weight"].min(initial=0) > -np.inf):
             raise self._damaged("a weight is NaN or -inf")
         return fst
+
+    def unwrapped(self) -> Fst:
+        self._header()
+        if self._numbers("<i4s") != (_ADD_ON_MAGIC, MAGIC):
+            raise self._damaged("there is no FST inside it")
+        self.kind = self._string()
+        return self.checked()
+
+    def ngram(self) -> NGramFst:
+        outputs = self._header()[-1]
+        n, n_arcs, n_finals = self._numbers("<QQQ")
+        tree, futures, is_final = (self._bits(size) for size in (2 * n + 1, n_arcs + n + 1, n))
+        first_words, labels = (self._array(np.dtype("<i4"), size) for size in (n + 1, n_arcs))
+        backoffs, endings, costs = (self._array(np.dtype("<f4"), size) for size in (n + 1, n_finals, n_arcs + 1))
+        # Each state has a 1 for each child or arc, and then a 0.
+        parents, ends = np.flatnonzero(tree), np.flatnonzero(~futures)
+        parents -= np.arange(1, len(parents) + 1)
+        sizes = (len(parents), len(ends) - 1, is_final.sum(), futures[0])
+        if not n or sizes != (n, n, n_finals, False) or futures[-1] or (parents >= np.arange(n)).any():
+            raise self._damaged("its states do not add up")
+        if labels.min(initial=1) <= 0 or parents[1:].min(initial=0) < 0:
+            raise self._damaged("a label or a state is out of range")
+        if not all(weights.min(initial=0) > -np.inf for weights in (backoffs, endings, costs)):
+            raise self._damaged("a weight is NaN or -inf")
+        finals, counts = np.full(n, np.inf, np.float32), np.diff(ends).astype(np.int32) - 1
+        finals[is_final] = endings
+        return NGramFst(parents.astype(np.int32), first_words, backoffs, finals, counts, labels, costs, outputs)
+
+    def _header(self) -> tuple[int, int, int, int, int, Symbols | None, Symbols | None]:
+        if (arc_type := self._string()) not in ("standard", "log"):
+            raise FormatError(f"{self._place}: the arcs' type is {arc_type[:40]!r}; give a graph with standard arcs")
+        version, flags, _, start, n_states, n_arcs = self._numbers(_HEADER)
+        inputs, outputs = (self._symbols() if flags & flag else None for flag in (_HAS_INPUTS, _HAS_OUTPUTS))
+        return version, flags, start, n_states, n_arcs, inputs, outputs
+
+    def _bits(self, count: int) -> NDArray[np.bool_]:
+        packed = self._array(np.dtype(np.uint8), (count + 63) // 64 * 8)
+        return np.unpackbits(packed, count=count, bitorder="little").view(bool)
 
     def _const(self, n_states: int, n_arcs: int, aligned: bool) -> tuple[NDArray[np.float32], Ints, NDArray[Any]]:
         states, arcs = self._array(_CONST_STATE, n_states, aligned), self._array(ARC, n_arcs, aligned)
@@ -142,7 +206,7 @@ class _Reader:
         pairs = ((self._string(), self._numbers("<q")[0]) for _ in range(size))
         return Symbols(name, {label: symbol for symbol, label in pairs})
 
-    def _array(self, dtype: np.dtype[Any], count: int, aligned: bool) -> NDArray[Any]:
+    def _array(self, dtype: np.dtype[Any], count: int, aligned: bool = False) -> NDArray[Any]:
         self._take(-(len(MAGIC) + self._position) % _ALIGNMENT * aligned)
         return np.frombuffer(self._content, dtype, count, self._take(count * dtype.itemsize))
 

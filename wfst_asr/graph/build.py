@@ -3,6 +3,8 @@
 In a graph of words, an arc's label is a word's number, or EPSILON, CALL or FINAL.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,14 +17,34 @@ from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
 
 
+class Pushing(NamedTuple):
+    """How a prefix tree charges its entries' costs ahead: `Pronunciations` in native/api.h."""
+
+    steepest: float
+    summed: bool
+
+
+# In a large vocabulary, a word's cost comes a few nats with each unit. A word in a small tree would pay all of it at
+# once, and be pruned before it is heard; so it pays no faster than this.
+GRADUAL = Pushing(2.5, False)
+
+
 def prefix_trees(
-    n_roots: int, roots: Ints, labels: Ints, offsets: Ints, costs: ArrayLike, ends: Cells, gap: int, topology: Topology
+    n_roots: int,
+    roots: Ints,
+    labels: Ints,
+    offsets: Ints,
+    costs: ArrayLike,
+    ends: Cells,
+    gap: int,
+    topology: Topology,
+    pushing: Pushing = GRADUAL,
 ) -> ArcList:
     """Return prefix trees in which row i of `labels` leads from the state `roots[i]` to the arc `ends[i]`."""
     most = 3 * len(labels) + 2 * len(roots)
     sources, arcs, n_states = np.empty(most, np.int32), np.empty(most, ARC), ffi.new("int32_t *", n_roots)
     arrays = [pointer(array) for array in (labels, offsets, roots, np.asarray(costs, np.float32))]
-    rules = (gap, topology.separator, topology.silence, topology.silence_cost)
+    rules = (gap, topology.separator, topology.silence, topology.silence_cost, *pushing)
     entries = ffi.new("Pronunciations *", (len(roots), *arrays, pointer(ends, "Arc"), *rules))
     size = lib.build_prefix_trees(entries, n_states, pointer(sources), pointer(arcs, "Arc"))
     if size < 0:
@@ -36,7 +58,9 @@ def silence_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:
     return states, make_arcs(len(states), topology.silence, topology.silence_cost, states)
 
 
-def compose_as_trees(words: ArcList, variants: Variants, gap: int, topology: Topology) -> ArcList:
+def compose_as_trees(
+    words: ArcList, variants: Variants, gap: int, topology: Topology, pushing: Pushing = GRADUAL
+) -> ArcList:
     """Return L∘G as a tree for each state of G. Unlike the compiler's, the trees share no tails."""
     spoken = words.only(words.arcs["label"] >= 0)
     n_variants = np.bincount(variants.owners, minlength=spoken.arcs["label"].max(initial=0) + 1)
@@ -44,9 +68,8 @@ def compose_as_trees(words: ArcList, variants: Variants, gap: int, topology: Top
     _, _, roots, arcs = spoken.only(np.repeat(np.arange(len(spoken.arcs)), np.diff(by_arc)))
     costs = arcs["cost"] + variants.costs[rows] + topology.word_cost
     ends = make_arcs(len(arcs), WORD, 0, arcs["target"], arcs["label"])
-    trees = prefix_trees(
-        words.n_states, roots, *ragged.take(variants.labels, variants.offsets, rows), costs, ends, gap, topology
-    )
+    labels, offsets = ragged.take(variants.labels, variants.offsets, rows)
+    trees = prefix_trees(words.n_states, roots, labels, offsets, costs, ends, gap, topology, pushing)
     _, _, sources, others = words.only(words.arcs["label"] < 0)
     return trees.plus(sources, others).plus(*silence_loops(words.n_states, topology))._replace(start=words.start)
 

@@ -129,7 +129,7 @@ class Graph:
         stored.check(is_state is not None and is_state[np.r_[start, returns[returns >= 0]]].all(), "cells")
         stored.check(self.frame_shift is None or 0 < self.frame_shift < np.inf, "frame_shift")
         stored.check(not self.lexicon or self.lexicon.n_labels == topology.n_labels, "topology")
-        stored.check((self.lexicon is None) == (self.language.name == Language.name), "lexicon")
+        stored.check(self.lexicon is not None or self.language.name == Language.name, "lexicon")
         spells = topology.is_peaky and isinstance(self.lexicon, GraphemeLexicon)
         stored.check(spells or not self.language.spelling, "spelling")
 

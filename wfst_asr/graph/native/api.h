@@ -33,6 +33,8 @@ typedef struct {
     int32_t separator; /* the unit that must follow every word, or -1 */
     int32_t silence;   /* the unit that may repeat in a gap, or -1 */
     float silence_cost;
+    float steepest; /* the most that an entry's cost rises with each unit */
+    bool summed;    /* a prefix is charged for all the entries that it may become, and not for the likeliest */
 } Pronunciations;
 
 /* Write the trees' arcs, at most 3 * offsets[n] + 2 * n, numbering new states on from `*n_states`.

@@ -1,15 +1,12 @@
-/* Prefix trees of pronunciations, for the graphs that are made while decoding, where pynini may be absent. */
+/* Prefix trees of pronunciations, which need no pynini. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "common/hash.h"
 #include "graph/native/api.h"
 #include "graph/native/arcs.h"
 
-/* In a large vocabulary, a word's cost comes a few nats with each unit. A word in a small tree would pay all of it at
- * once, and be pruned before it is heard; so it pays no faster than this. */
-static const float STEEPEST = 2.5f;
-
-/* Until the last step, the arc into a tree's state holds the least cost of any entry below it. */
+/* Until the last step, the arc into a tree's state holds the cost of the entries below it. */
 typedef struct {
     const Pronunciations *entries;
     int32_t *sources, n_arcs, n_states;
@@ -27,6 +24,10 @@ static int32_t add_arc(Forest *forest, int32_t source, int32_t parent, Arc arc) 
     return i;
 }
 
+static float cost_of_either(const Pronunciations *entries, float a, float b) {
+    return min_float(a, b) - (entries->summed ? log1pf(expf(-fabsf(a - b))) : 0);
+}
+
 /* Return the arc labelled `label` that follows the arc `parent` or, if that is -1, leaves `root`. */
 static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t label, float cost) {
     int32_t source = parent < 0 ? root : forest->arcs[parent].target;
@@ -34,7 +35,7 @@ static int32_t descend(Forest *forest, int32_t root, int32_t parent, int32_t lab
     for (; forest->table[slot]; slot = next_slot(slot, forest->bits)) {
         int32_t i = forest->table[slot] - 1;
         if (forest->sources[i] == source && forest->arcs[i].label == label) {
-            forest->arcs[i].cost = min_float(cost, forest->arcs[i].cost);
+            forest->arcs[i].cost = cost_of_either(forest->entries, cost, forest->arcs[i].cost);
             return i;
         }
     }
@@ -50,7 +51,7 @@ static void add_entry(Forest *forest, int32_t entry) {
     const Pronunciations *entries = forest->entries;
     int32_t root = entries->roots[entry], end = entries->offsets[entry + 1], arc = -1;
     for (int32_t first = entries->offsets[entry], i = first; i <= end; i++) {
-        const float cost = min_float(entries->costs[entry], STEEPEST * (float)(i - first + 1));
+        const float cost = min_float(entries->costs[entry], entries->steepest * (float)(i - first + 1));
         bool ends_word = i == end || entries->units[i] == entries->gap;
         if (ends_word && entries->separator >= 0)
             arc = descend(forest, root, arc, entries->separator, cost);

@@ -1,0 +1,1 @@
+"""Recovers a lexicon, phone contexts and an n-gram from the decoding graph that a Kaldi or Vosk model comes with."""
