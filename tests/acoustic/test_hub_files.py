@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -89,6 +92,17 @@ def test_files_are_asked_for_once(hub):
         assert [json.loads(path.read_text()) for path in weight_files(NAME)] == [1, 2]
         assert model_file(NAME, "absent.json") is None
     assert not hub.requests
+
+
+def test_a_new_process_fetches_a_model_and_the_next_asks_nothing(hub):
+    folder_of(CHARACTERS, hub.folder)
+    settings = {"HF_ENDPOINT": constants.ENDPOINT, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "0"}
+    settings |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    code = f"from wfst_asr.acoustic.model import load_model; load_model({NAME!r})"
+    for asks in (True, False):
+        hub.requests.clear()
+        subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+        assert bool(hub.requests) == asks
 
 
 def test_a_cached_network_loads_with_no_request(hub, tmp_path):

@@ -37,9 +37,10 @@ def model_folder(name: str) -> Path:
     if not is_hub_name(name):
         raise FormatError(f"{name}: it does not exist; give a model's folder, or a name such as OWNER/MODEL")
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
     # The cache's layout is documented, and the library's own look-up would import all of its HTTP client.
-    cache = Path(hub.constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    cache = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
     with suppress(OSError, ValueError):
         if ((folder := cache / "snapshots" / (cache / "refs" / "main").read_text()) / "config.json").is_file():
             return folder
