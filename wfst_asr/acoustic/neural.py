@@ -9,9 +9,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from wfst_asr.acoustic.base import Input, drain
-from wfst_asr.acoustic.hub import HubModel, blaming_json, read_vocabulary
+from wfst_asr.acoustic.hub import blaming_json, read_vocabulary
 from wfst_asr.acoustic.hub_files import model_file, read_json
 from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.acoustic.torch_model import TorchModel
 from wfst_asr.acoustic.units import TokenUnits
 from wfst_asr.acoustic.windows import LIVE, RECORDED, Window, WindowStream
 from wfst_asr.errors import FormatError, UnsupportedError
@@ -21,7 +22,7 @@ from wfst_asr.io.utterance import Matrix
 _MIN_SECONDS = 0.2  # shorter audio is padded, as the first convolutions need some
 
 
-class CtcModel(HubModel):
+class CtcModel(TorchModel):
     """Gives log-probabilities of its tokens. MMS has tokens and an adapter for each language: see `in_language`."""
 
     topology, architectures = "ctc", ("ForCTC",)

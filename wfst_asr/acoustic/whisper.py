@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.hub import PURPOSE, HubModel, blaming_json
+from wfst_asr.acoustic.hub import blaming_json
 from wfst_asr.acoustic.hub_files import read_json
+from wfst_asr.acoustic.torch_model import PURPOSE, TorchModel
 from wfst_asr.acoustic.windows import loudness
 from wfst_asr.errors import FormatError, UnsupportedError, require
 from wfst_asr.io.audio import Samples
@@ -27,7 +28,7 @@ _PROMPT_TOKENS = 4
 _SPACE = "Ġ"
 
 
-class Whisper(HubModel):
+class Whisper(TorchModel):
     """Unless it was saved with a language or is put `in_language`, that of each window is detected."""
 
     topology, architectures = "attention", ("WhisperForConditionalGeneration",)

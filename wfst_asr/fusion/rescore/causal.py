@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfst_asr.acoustic.hub import architectures, load_network
+from wfst_asr.acoustic.hub import architectures
+from wfst_asr.acoustic.torch_model import load_network
 from wfst_asr.errors import UnsupportedError
 
 MAX_TOKENS = 1024  # in one pass through the network; a longer sentence is scored in parts, each without the one before
