@@ -1,7 +1,7 @@
 """The interface of every acoustic model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -56,6 +56,8 @@ class AcousticModel:
     sample_rate: int | None = None
     graph_folder: Path | None = None  # with the graph that it came with
     rescore_folder: Path | None = None  # with a larger n-gram for that
+    search_options: Mapping[str, float] = {}  # Kaldi's, which came with that graph
+    endpoint: float | None = None  # the seconds of silence that its makers end an utterance with
     needs_audio = False
     uses_speakers = False
     is_neural = False  # it takes all cores or the GPU by itself

@@ -1,6 +1,7 @@
 """The graph that a Vosk or Kaldi folder holds, as one of ours."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from wfst_asr.compile.ngram import compile_ngram
 from wfst_asr.compile.own_acoustics import cached_for, graph_folder_of, own_acoustics
 from wfst_asr.errors import FormatError
 from wfst_asr.fst.file import Fst
-from wfst_asr.graph import Graph
+from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import compose_as_trees
 from wfst_asr.graph.defaults import ngram_options
 from wfst_asr.graph.language import Language
@@ -24,6 +25,8 @@ from wfst_asr.recover.const_arpa import read_const_arpa
 from wfst_asr.recover.folder import GraphFolder
 from wfst_asr.recover.ngram import recover_ngram
 from wfst_asr.recover.static import static_graph
+
+_WIDENING = 1.15  # of Kaldi's beam, for ours to make as few search errors though it narrows in a crowd and at word ends
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +43,22 @@ def own_graph(model: AcousticModel) -> Graph:
         _converted(folder, kind, larger).save(path)
 
     graph = Graph.load(cached_for(folder, "own-graph", kind, build, *filter(None, [larger])))
-    graph = replace(graph, defaults=ngram_options(kind, len(graph.words), static=not graph.language.ngram))
+    options = ngram_options(kind, len(graph.words), static=not graph.language.ngram)
+    graph = replace(graph, defaults=_as_configured(options, model.search_options))
     return replace(graph, frame_shift=model.frame_shift, model_id=folder.units.fingerprint, path=str(folder.folder))
+
+
+def _as_configured(options: Options, conf: Mapping[str, float]) -> Options:
+    """Follow Kaldi's options, whose costs are ours over `lm_weight`. A lattice stays wide enough for confidence."""
+    weight = 1 / conf["acoustic-scale"] if "acoustic-scale" in conf else options.lm_weight
+    scale = weight / options.lm_weight
+    return options.replace(
+        lm_weight=weight,
+        word_bonus=scale * options.word_bonus,
+        beam=_WIDENING * weight * conf["beam"] if "beam" in conf else scale * options.beam,
+        lattice_beam=max(weight * conf.get("lattice-beam", 0), scale * options.lattice_beam),
+        max_active=int(conf.get("max-active", options.max_active)),
+    )
 
 
 def _converted(folder: GraphFolder, kind: str, larger: Path | None) -> Graph:

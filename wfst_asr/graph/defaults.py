@@ -85,6 +85,9 @@ _HYBRID = ModelDefaults(
     rescoring_weight=0.3,
     few_words_widening=2,
 )
+_CHAIN = _HYBRID._replace(
+    ngram=Options(beam=11.5, look_ahead=3, narrowing=0.12, word_share=0.7, word_bonus=-0.5, lattice_beam=6),
+)
 _GMM_NGRAM = Options(
     beam=220,
     look_ahead=16,
@@ -124,7 +127,8 @@ DEFAULTS = {
         grammar=_GMM.grammar._replace(options=_GMM.grammar.options.replace(lm_weight=10)),
         static=None,
     ),
-    # A chain model, or any other whose scores need no scale.
+    "chain": _CHAIN,
+    # Any other model whose scores need no scale.
     "hybrid": _HYBRID,
 }
 
