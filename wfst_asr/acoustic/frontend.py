@@ -1,20 +1,23 @@
-"""Kaldi's MFCC and filterbank features, computed a block of frames at a time.
+"""Kaldi's MFCC and filterbank features: their options, their tables, and framing. native/frontend.c does the rest.
 
-kaldi-native-fbank gives the same numbers at 1,100 times real time, against 1,900 to 4,400 here, as it hands Python one
-frame a call. That would add a tenth to the time that a GMM takes to decode audio.
+kaldi-native-fbank gives the same numbers at 1,100 times real time, as it hands Python one frame a call. That is about
+as long as all the rest of a decode with a small Vosk model.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfst_asr._native import ffi, lib
 from wfst_asr.acoustic.base import drain, joined
 from wfst_asr.acoustic.options import format_options, read_options, typed
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import FULL_SCALE, MAX_RATE, MIN_RATE, Audio, Samples
+from wfst_asr.native import pointer
 
 MAX_WINDOW = 1 << 14  # samples
 MAX_MEL_BINS = 1024
@@ -46,8 +49,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "mfcc": _COMMON | {"use-energy": True, "num-ceps": 13, "cepstral-lifter": 22.0},
     "fbank": _COMMON | {"use-energy": False, "use-log-fbank": True, "use-power": True},
 }
-_EPSILON = np.finfo(np.float32).eps
-_BATCH = 32  # frames; BLAS rounds by shape and position, so a frame always has the same place in the same shape
+_EPSILON = float(np.finfo(np.float32).eps)
 
 
 class FrontEnd:
@@ -66,9 +68,9 @@ class FrontEnd:
         self.length, self.hop = int(length), int(shift)
         self.frame_shift = self.hop / self.sample_rate
         self._padded = 1 << (self.length - 1).bit_length() if settings["round-to-power-of-two"] else self.length
-        self._window = self._make_window().astype(np.float32)
-        self._mel = self._make_mel().astype(np.float32)
-        self._cosines = self._make_cosines().astype(np.float32) if kind == "mfcc" else None
+        self._window = self._make_window()
+        self._mel = self._make_mel()
+        self._cosines = self._make_cosines() if kind == "mfcc" else np.zeros((0, 0))
         self.dim = settings["num-ceps"] if kind == "mfcc" else settings["num-mel-bins"] + settings["use-energy"]
 
     @classmethod
@@ -108,7 +110,7 @@ class FrontEnd:
         return windows[self._settings["window-type"]]
 
     def _make_mel(self) -> NDArray[np.float64]:
-        """Return [frequencies, bins]: triangles that are evenly spaced on the mel scale."""
+        """Return [bins, frequencies]: triangles that are evenly spaced on the mel scale."""
         count, low, high = (self._settings[name] for name in ("num-mel-bins", "low-freq", "high-freq"))
         nyquist = self.sample_rate / 2
         high += nyquist * (high <= 0)
@@ -119,44 +121,55 @@ class FrontEnd:
         pitches = np.log1p(np.arange(self._padded // 2) * self.sample_rate / self._padded / 700)
         triangles = np.maximum(0, 1 - abs(pitches[:, None] - edges[1:-1]) / step)
         self._require(bool(triangles.any(axis=0).all()), "num-mel-bins", "smaller, so that no bin is empty")
-        return triangles
+        return triangles.T
 
     def _make_cosines(self) -> NDArray[np.float64]:
-        """Return the [bins, cepstra] orthonormal cosine transform, liftered."""
+        """Return the [cepstra, bins] orthonormal cosine transform, liftered."""
         bins, count, lifter = (self._settings[name] for name in ("num-mel-bins", "num-ceps", "cepstral-lifter"))
         self._require(1 <= count <= bins, "num-ceps", f"from 1 to {bins}")
         orders = np.arange(count)
         cosines = np.sqrt(2 / bins) * np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
         cosines[:, 0] /= 1 if self._settings["htk-compat"] else np.sqrt(2)
-        return cosines * (1 + lifter / 2 * np.sin(np.pi * orders / lifter)) if lifter else cosines
+        cosines *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter) if lifter else 1
+        return np.roll(cosines.T, -self._settings["htk-compat"], axis=0)
 
-    def compute(self, frames: NDArray[np.float32], first: int) -> NDArray[np.float32]:
-        """Return the features of [count, length] samples, of which the first is frame number `first`."""
-        settings, skip = self._settings, first % _BATCH
-        frames = frames - frames.mean(axis=1, keepdims=True) if settings["remove-dc-offset"] else frames
-        padded = np.zeros((len(frames), self._padded), np.float32)
-        shaped = padded[:, : self.length]
-        shaped[:, 0], shaped[:, 1:] = frames[:, 0], frames[:, :-1]
-        shaped *= -settings["preemphasis-coefficient"]
-        shaped += frames
-        shaped *= self._window
-        spectrum = np.fft.rfft(padded)[:, : len(self._mel)]
-        batches = np.zeros((-(-(skip + len(frames)) // _BATCH), _BATCH, len(self._mel)), np.float32)
-        power = batches.reshape(-1, len(self._mel))[skip : skip + len(frames)]
-        np.abs(spectrum, out=power)
-        power **= 2 if settings.get("use-power", True) else 1
-        values = batches @ self._mel
-        if settings.get("use-log-fbank", True):
-            values = np.log(np.maximum(values, _EPSILON))
-        if self._cosines is not None:
-            values = values @ self._cosines
-        features = values.reshape(-1, values.shape[2])[skip : skip + len(frames)]
-        if settings["use-energy"]:
-            heard = frames if settings["raw-energy"] else shaped
-            energy = np.log(np.maximum((heard**2).sum(axis=1), max(_EPSILON, settings["energy-floor"])))
-            features = np.column_stack((energy, features[:, self.kind == "mfcc" :]))
-        if settings["htk-compat"] and (settings["use-energy"] or self.kind == "mfcc"):
-            features = np.roll(features, -1, axis=1)
+    @cached_property
+    def _native(self) -> tuple[Any, object]:
+        """The C struct, and the tables that it points to."""
+        settings, used = self._settings, self._mel > 0
+        firsts = used.argmax(axis=1)
+        circle = np.exp(-2j * np.pi * np.arange(self._padded) / self._padded).view(np.float64)
+        floats = {"window": self._window, "circle": circle, "bin_weights": self._mel[used], "cosines": self._cosines}
+        tables = {name: pointer(np.ascontiguousarray(table, np.float32)) for name, table in floats.items()}
+        tables["bin_ranges"] = pointer(np.column_stack((firsts, firsts + used.sum(axis=1))).astype(np.int32))
+        energy_column = (self.dim - 1) * settings["htk-compat"] if settings["use-energy"] else -1
+        fields = {
+            "length": self.length,
+            "hop": self.hop,
+            "padded": self._padded,
+            "n_bins": len(self._mel),
+            "n_cepstra": len(self._cosines),
+            "dim": self.dim,
+            "first_column": self.kind == "fbank" and energy_column == 0,
+            "energy_column": energy_column,
+            "remove_offset": settings["remove-dc-offset"],
+            "raw_energy": settings["raw-energy"],
+            "use_power": settings.get("use-power", True),
+            "use_log": settings.get("use-log-fbank", True),
+            "preemphasis": settings["preemphasis-coefficient"],
+            "energy_floor": max(_EPSILON, settings["energy-floor"]),
+        }
+        return ffi.new("MelFrontEnd *", fields | tables), tables
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def compute(self, signal: Samples, count: int) -> NDArray[np.float32]:
+        """Return the features of the first `count` frames of samples that have been scaled."""
+        assert len(signal) >= (count - 1) * self.hop + self.length
+        features = np.empty((count, self.dim), np.float32)
+        if not lib.mel_features(self._native[0], pointer(signal), count, pointer(features)):
+            raise MemoryError
         return features
 
 
@@ -165,16 +178,15 @@ class _Framer:
 
     def __init__(self, front_end: FrontEnd, dither: float, snip_edges: bool) -> None:
         self._front_end, self._dither, self._snip = front_end, dither, snip_edges
-        self._noise = np.random.default_rng(0)  # the same audio gives the same features
         self._samples = np.zeros(0, np.float32)
         self._origin = 0  # the place in the signal of the first sample that is held
         self._done = 0
 
     def accept(self, chunk: Samples) -> NDArray[np.float32]:
-        chunk = chunk.clip(-FULL_SCALE, FULL_SCALE) * FULL_SCALE
-        if self._dither:
-            chunk += self._dither * self._noise.standard_normal(len(chunk), np.float32)
-        self._samples = np.concatenate((self._samples, chunk))
+        held, chunk = len(self._samples), np.ascontiguousarray(chunk, np.float32)
+        samples = np.empty(held + len(chunk), np.float32)
+        samples[:held], self._samples = self._samples, samples
+        lib.scale_samples(pointer(chunk), len(chunk), self._origin + held, self._dither, pointer(samples[held:]))
         room = self._origin + len(self._samples) - self._start(0) - self._front_end.length
         return self._emit(room // self._front_end.hop + 1)
 
@@ -193,7 +205,6 @@ class _Framer:
         begin, stop = self._start(first) - self._origin, self._start(end - 1) + front.length - self._origin
         margins = max(0, -begin), max(0, stop - len(self._samples))
         signal = np.pad(self._samples, margins, "symmetric") if any(margins) else self._samples
-        frames = np.ndarray((end - first, front.length), np.float32, signal, 4 * max(0, begin), (4 * front.hop, 4))
         spent = max(0, self._start(end - 1) - self._origin)
         self._samples, self._origin, self._done = self._samples[spent:], self._origin + spent, end
-        return front.compute(frames, first)
+        return front.compute(signal[max(0, begin) :], end - first)

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdint.h>
 
+#include "acoustic/native/frontend.h"
 #include "acoustic/native/online.h"
 #include "acoustic/native/sparse.h"
 
