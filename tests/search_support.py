@@ -3,7 +3,7 @@
 import numpy as np
 
 from wfst_asr import compile_graph
-from wfst_asr.acoustic.gmm_model import GmmModel
+from wfst_asr.acoustic.hmm_model import HmmModel
 from wfst_asr.acoustic.units import PhoneUnits
 from wfst_asr.hmm.topology import FINAL, HmmState, HmmTopology
 from wfst_asr.hmm.transitions import TransitionModel
@@ -73,7 +73,7 @@ def random_model(rng, phones, width=3, center=1, chain=False):
     plain = TransitionModel.from_tree(topology, tree)
     odds = rng.uniform(0.2, 1, plain.n_ids + 1)
     log_probs = np.log(odds / np.bincount(plain.tuple_index + 1, odds)[plain.tuple_index + 1])
-    return GmmModel(PhoneUnits(TransitionModel(topology, plain.tuples, log_probs), tree, ["<eps>", *phones]))
+    return HmmModel(PhoneUnits(TransitionModel(topology, plain.tuples, log_probs), tree, ["<eps>", *phones]))
 
 
 def letter_phones():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kaldi_support import CHAIN, damaged, kaldi, load_all, random_gmms, small_model
+from kaldi_support import damaged, kaldi, load_all, random_gmms, small_model
 from numpy.testing import assert_allclose, assert_array_equal
 
 from wfst_asr.acoustic.base import drain, joined
@@ -113,20 +113,6 @@ def test_adapted_mixtures_serve_only_speakers_with_a_transform(tmp_path):
     assert_allclose(loaded.scores(RAW, Speaker.of([RAW])), model.unadapted_gmms.scores(features), atol=0.02)
     speaker = Speaker.of([RAW])._replace(transform=np.eye(39, 40))
     assert_allclose(loaded.scores(RAW, speaker), model.gmms.scores(features), atol=0.02)
-
-
-def test_a_chain_model_can_be_compiled_but_not_scored(tmp_path):
-    model = small_model(hmm=CHAIN)
-    model.gmms = model.frame_shift = None
-    model.save(tmp_path)
-    with open(tmp_path / "final.mdl", "ab") as stream:
-        stream.write(b"<Nnet3> \ninput-node name=input dim=40\n")
-    assert GmmModel.load(tmp_path).frame_shift is None  # it is not guessed
-    (tmp_path / "frame_subsampling_factor").write_text("3\n")
-    loaded = GmmModel.load(tmp_path)
-    assert (loaded.frame_shift, loaded.tree, loaded.phones) == (0.03, model.tree, model.phones)
-    with pytest.raises(UnsupportedError, match="nnet3-compute"):
-        loaded.scores(RAW)
 
 
 @pytest.mark.parametrize(

@@ -4,28 +4,25 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from wfst_asr.acoustic import adaptation as adaptations
 from wfst_asr.acoustic import pipeline as pipelines
 from wfst_asr.acoustic.adaptation import MOST_FRAMES, Adaptation
-from wfst_asr.acoustic.base import AcousticModel, Input, joined
-from wfst_asr.acoustic.dense_scorer import checked_features
+from wfst_asr.acoustic.base import Input, joined
 from wfst_asr.acoustic.frontend import FrontEnd
 from wfst_asr.acoustic.gmm import DiagGmms
+from wfst_asr.acoustic.hmm_model import FrontEndStream, HmmModel, read_number
 from wfst_asr.acoustic.pipeline import FeaturePipeline, FeatureStream, Speaker
-from wfst_asr.acoustic.units import PhoneUnits, present
+from wfst_asr.acoustic.units import PhoneUnits
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.hmm.transitions import TransitionModel
-from wfst_asr.hmm.tree import ContextTree
-from wfst_asr.io.audio import Audio, Resampler, to_samples
+from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.kaldi_objects import reading_object
 from wfst_asr.io.kaldi_writer import writing_object
-from wfst_asr.io.text import read_text
 
 BLOCK_FRAMES = 96  # of scores: a few hundred kilobytes, which the search reads while they are in the cache
 
@@ -41,78 +38,38 @@ _OPTIONAL_FILES = (
 )
 
 
-class GmmModel(AcousticModel):
-    """An nnet3 or chain model has no `gmms`: it can be compiled, but cannot score.
-
-    `unadapted_gmms`, Kaldi's final.alimdl, stand in for speaker-adapted `gmms` when a speaker has no transform.
-    """
-
-    topology = "hmm"
-    units: PhoneUnits
+class GmmModel(HmmModel):
+    """`unadapted_gmms`, Kaldi's final.alimdl, stand in for speaker-adapted `gmms` when a speaker has no transform."""
 
     def __init__(
         self,
         units: PhoneUnits,
-        gmms: DiagGmms | None = None,
+        gmms: DiagGmms,
         pipeline: FeaturePipeline | None = None,
         front_end: FrontEnd | None = None,
         unadapted_gmms: DiagGmms | None = None,
         frame_shift: float | None = None,
         adaptation: Adaptation | None = None,
     ) -> None:
-        self.units, self.gmms, self.unadapted_gmms, self.adaptation = units, gmms, unadapted_gmms, adaptation
-        self.pipeline, self.front_end = pipeline or FeaturePipeline(), front_end
-        self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
-        self.sample_rate = front_end.sample_rate if front_end else None
+        super().__init__(units, front_end, frame_shift)
+        self.gmms, self.unadapted_gmms, self.adaptation = gmms, unadapted_gmms, adaptation
+        self.pipeline = pipeline or FeaturePipeline()
         self.uses_speakers = self.pipeline.norm_means or unadapted_gmms is not None
-        if gmms:
-            units.check_pdfs("mixtures", gmms.n_pdfs)
-            self.pipeline.input_dim(gmms.dim)
+        units.check_pdfs("mixtures", gmms.n_pdfs)
+        self.pipeline.input_dim(gmms.dim)
         if unadapted_gmms:
             units.check_pdfs("final.alimdl", unadapted_gmms.n_pdfs)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
-        if self.gmms:
-            return "adapted gmm" if self.unadapted_gmms else "gmm"
-        return "hybrid" if self.units.is_chain else "cross-entropy"
-
-    @property
-    def transitions(self) -> TransitionModel:
-        return self.units.transitions
-
-    @property
-    def tree(self) -> ContextTree:
-        return self.units.tree
-
-    @property
-    def phones(self) -> list[str]:
-        return self.units.phones
+        return "adapted gmm" if self.unadapted_gmms else "gmm"
 
     @property
     def raw_dim(self) -> int:
         return self.pipeline.input_dim(self._mixtures(None).dim)
 
     def _mixtures(self, speaker: Speaker | None) -> DiagGmms:
-        if self.gmms is None:
-            raise UnsupportedError(
-                "this final.mdl has no Gaussians; for an nnet3 or chain model, write scores with Kaldi's "
-                "nnet3-compute and decode those without --model"
-            )
         return self.gmms if speaker and speaker.transform is not None else self.unadapted_gmms or self.gmms
-
-    def raw_features(self, source: Input) -> NDArray[np.float32]:
-        return joined(self._raw_blocks(self._source(source)))
-
-    def _raw_blocks(self, source: Audio | NDArray[Any]) -> Iterator[NDArray[np.float32]]:
-        dim = self.raw_dim
-        blocks = self.require_front_end().blocks(source) if isinstance(source, Audio) else [source]
-        return (checked_features(block, dim) for block in blocks)
-
-    def require_front_end(self) -> FrontEnd:
-        """Return the front end, or say why this model cannot take audio."""
-        self._rate()
-        return present(self.front_end, "mfcc.conf")
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
         parts, kept, room = [], [], MOST_FRAMES if self.adaptation else 0
@@ -129,7 +86,7 @@ class GmmModel(AcousticModel):
         if not parts:
             return None
         speaker = Speaker(np.sum(parts, axis=0))
-        if not (self.adaptation and self.gmms):
+        if not self.adaptation:
             return speaker
         features = joined(self.pipeline.apply(raw, speaker) for raw in kept)
         return speaker._replace(transform=self.adaptation.transform(features, self.gmms, self._mixtures(None)))
@@ -161,8 +118,9 @@ class GmmModel(AcousticModel):
                 yield stream.accept(block[start : start + _FEATURE_FRAMES])
         yield stream.accept(np.zeros((0, self.raw_dim)), last=True)
 
-    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> "_GmmStream":
-        return _GmmStream(self, self._mixtures(speaker), speaker, sample_rate)
+    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> FrontEndStream:
+        gmms, features = self._mixtures(speaker), FeatureStream(self.pipeline, speaker, self.raw_dim)
+        return FrontEndStream(self, lambda raw, last: gmms.scores(features.accept(raw, last)), sample_rate)
 
     @classmethod
     def load(cls, folder: StrPath) -> "GmmModel":
@@ -173,18 +131,18 @@ class GmmModel(AcousticModel):
         unadapted = _read_mdl(folder / "final.alimdl")[1] if (folder / "final.alimdl").is_file() else None
         units = PhoneUnits.load(folder, transitions)
         front_end = next((FrontEnd.load(folder / name) for name in _CONFS if (folder / name).is_file()), None)
-        pipeline = FeaturePipeline.load(folder) if gmms else None
-        shift = _read_number(folder / "frame_shift") or (front_end.frame_shift if front_end else None)
-        factor = _read_number(folder / "frame_subsampling_factor") or (None if transitions.topology.is_chain else 1)
+        pipeline = FeaturePipeline.load(folder)
+        shift = read_number(folder / "frame_shift") or (front_end.frame_shift if front_end else None)
+        factor = read_number(folder / "frame_subsampling_factor") or (None if transitions.topology.is_chain else 1)
         try:
             model = cls(units, gmms, pipeline, front_end, unadapted)
         except FormatError as error:
             raise FormatError(f"{folder}: {error}") from error
         if (folder / adaptations.FILE).is_file():
-            if not (gmms and unadapted):
+            if not unadapted:
                 raise FormatError(f"{folder}: there is {adaptations.FILE} but no final.alimdl; copy the whole folder")
             model.adaptation = Adaptation.load(folder, gmms)
-        elif gmms and unadapted:
+        elif unadapted:
             if gmms.dim > adaptations.MAX_DIM:
                 raise UnsupportedError(f"{folder}: fMLLR takes up to {adaptations.MAX_DIM} features; train on fewer")
             model.adaptation = Adaptation.of_model(units, gmms, model.pipeline)
@@ -202,8 +160,7 @@ class GmmModel(AcousticModel):
             if self.unadapted_gmms:
                 _write_mdl(draft / "final.alimdl", self.transitions, self.unadapted_gmms, binary)
             self.units.save(draft, binary)
-            if self.gmms:
-                self.pipeline.save(draft, self.gmms.dim)
+            self.pipeline.save(draft, self.gmms.dim)
             if self.adaptation:
                 self.adaptation.save(draft)
             if self.front_end:
@@ -218,50 +175,16 @@ class GmmModel(AcousticModel):
                 path.replace(folder / path.name)
 
 
-class _GmmStream:
-    def __init__(self, model: GmmModel, gmms: DiagGmms, speaker: Speaker | None, sample_rate: int | None) -> None:
-        self._model, self._gmms, self._rate, self._dim = model, gmms, sample_rate, model.raw_dim
-        self._features = FeatureStream(model.pipeline, speaker, self._dim)
-        self._audio: tuple[Resampler, Any] | None = None
-
-    def accept(self, chunk: ArrayLike) -> NDArray[np.float32]:
-        if self._rate or self._audio or np.ndim(chunk) == 1:
-            if self._audio is None:
-                front = self._model.require_front_end()
-                self._audio = Resampler(self._rate or front.sample_rate, front.sample_rate), front.stream()
-            resampler, framer = self._audio
-            chunk = framer.accept(resampler.accept(to_samples(chunk)))
-        return self._gmms.scores(self._features.accept(checked_features(chunk, self._dim)))
-
-    def finish(self) -> NDArray[np.float32]:
-        rest = np.zeros((0, self._dim))
-        if self._audio:
-            resampler, framer = self._audio
-            rest = joined((framer.accept(resampler.finish()), framer.finish()))
-        return self._gmms.scores(self._features.accept(checked_features(rest, self._dim), last=True))
-
-
-def _read_mdl(path: Path) -> tuple[TransitionModel, DiagGmms | None]:
+def _read_mdl(path: Path) -> tuple[TransitionModel, DiagGmms]:
     with reading_object(path) as reader:
         transitions = TransitionModel.read(reader)
         if reader.at_end() or reader.expect("<DIMENSION>", "<Nnet3>", "<Nnet>") != "<DIMENSION>":
-            return transitions, None
+            raise reader.error("there are no Gaussians in it", "give a GMM system here")
         return transitions, DiagGmms.read(reader)
 
 
-def _write_mdl(path: Path, transitions: TransitionModel, gmms: DiagGmms | None, binary: bool) -> None:
+def _write_mdl(path: Path, transitions: TransitionModel, gmms: DiagGmms, binary: bool) -> None:
     with writing_object(path, binary) as writer:
         transitions.write(writer)
-        if gmms:
-            writer.token("<DIMENSION>")
-            gmms.write(writer)
-
-
-def _read_number(path: Path) -> float | None:
-    if not path.is_file():
-        return None
-    text = read_text(path)
-    with suppress(ValueError):
-        if 0 < float(text) < 1000:
-            return float(text)
-    raise FormatError(f"{path}: {text.strip()[:40]!r} is not a positive number below 1000; correct or remove the file")
+        writer.token("<DIMENSION>")
+        gmms.write(writer)

@@ -31,9 +31,12 @@ class HmmModel(AcousticModel):
 
     def __init__(self, units: PhoneUnits, front_end: FrontEnd | None = None, frame_shift: float | None = None) -> None:
         self.units, self.front_end = units, front_end
-        self.kind = "hybrid" if units.is_chain else "cross-entropy"
         self.frame_shift = frame_shift or (front_end.frame_shift if front_end else None)
         self.sample_rate = front_end.sample_rate if front_end else None
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "hybrid" if self.units.is_chain else "cross-entropy"
 
     @property
     def transitions(self) -> TransitionModel:

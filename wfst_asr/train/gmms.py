@@ -3,7 +3,6 @@
 import numpy as np
 
 from wfst_asr.acoustic.gmm import DiagGmms
-from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.hmm import Gaussians
 from wfst_asr.hmm.network import Floats
 
@@ -14,11 +13,6 @@ SIZE_POWER = 0.25  # a mixture's size goes as its frames to this power
 
 _FLOOR = 1e-3  # of the overall variance
 _TINY = 1e-6
-
-
-def gmms_of(model: GmmModel) -> DiagGmms:
-    assert model.gmms is not None, "a trained model has Gaussians"
-    return model.gmms
 
 
 def moments(statistics: Floats) -> tuple[Floats, Floats]:

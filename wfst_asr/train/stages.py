@@ -22,7 +22,7 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.train import projections
 from wfst_asr.train.alignment import align, estimate_transitions, hard_posteriors, leave_out_misfits, soft_posteriors
-from wfst_asr.train.gmms import gmms_of, grown, reestimated, single_gaussians
+from wfst_asr.train.gmms import grown, reestimated, single_gaussians
 from wfst_asr.train.mmi import count_denominator, mmi_step
 from wfst_asr.train.phones import Inventory
 from wfst_asr.train.shards import TrainingSet, TrainingShard
@@ -70,7 +70,7 @@ class Trainer:
     def prepare(self, model: GmmModel) -> None:
         """Align the whole corpus with a finished stage's model."""
         self.corpus.set_features(model.pipeline)
-        transitions, tree, gmms = model.transitions, model.tree, gmms_of(model)
+        transitions, tree, gmms = model.transitions, model.tree, model.gmms
         self._align("features", transitions, tree, model.unadapted_gmms or gmms)
         if tree.width == 1:
             leave_out_misfits(self.corpus, gmms, tree, self.inventory)
@@ -120,8 +120,8 @@ class Trainer:
 
     def sat(self, previous: GmmModel) -> GmmModel:
         """Train on features that are adapted to each speaker, and learn how speakers' transforms vary."""
-        corpus, vague = self.corpus, Prior.vague(gmms_of(previous).dim)
-        adapt_speakers(corpus, "features", previous.tree, gmms_of(previous), self.inventory, vague)
+        corpus, vague = self.corpus, Prior.vague(previous.gmms.dim)
+        adapt_speakers(corpus, "features", previous.tree, previous.gmms, self.inventory, vague)
 
         def adapt(step: int, tree: ContextTree, mixtures: DiagGmms) -> DiagGmms:
             if step in FMLLR_STEPS:
@@ -142,7 +142,7 @@ class Trainer:
         denominator = count_denominator(self.corpus, model.tree, self.inventory)
         features = "adapted" if model.adaptation else "features"
         for step in range(1, MMI_STEPS + 1):
-            model.gmms, objective = mmi_step(self.corpus, features, gmms_of(model), model.tree, denominator)
+            model.gmms, objective = mmi_step(self.corpus, features, model.gmms, model.tree, denominator)
             log.info("mmi %d/%d: objective %.4f a frame", step, MMI_STEPS, objective)
         return model
 
