@@ -56,8 +56,7 @@ class Nnet3Model(HmmModel):
     def scorer(self) -> "Scorer":
         from wfst_asr.acoustic.nnet3.scorer import Scorer
 
-        if self.folder.unsupported:
-            raise UnsupportedError(f"{self.name}: {self.folder.unsupported} are not supported; {SCORE_ELSEWHERE}")
+        self._check_features()
         if not self.subsampling:
             raise FormatError(f"{self.name}: there is no frame_subsampling_factor; write it (most recipes use 3)")
         available = instruction_sets()
@@ -68,6 +67,14 @@ class Nnet3Model(HmmModel):
         except FormatError as error:
             raise FormatError(f"{self.folder.mdl}: {error}") from error
         return scorer
+
+    def _check_features(self) -> None:
+        if self.folder.unsupported:
+            raise UnsupportedError(f"{self.name}: {self.folder.unsupported} are not supported; {SCORE_ELSEWHERE}")
+
+    def _rate(self) -> int:
+        self._check_features()
+        return super()._rate()
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "scorer"}  # it suits one processor

@@ -40,8 +40,8 @@ class Translation:
                 layer.shift, layer.addends = value.bias, value.terms
             filled.update(waiting)
         output = self._values["output"]
-        if len(priors := nnet.priors):
-            if priors != output.dim or not ((nnet.priors > 0) & (nnet.priors < np.inf)).all():
+        if len(nnet.priors):
+            if len(nnet.priors) != output.dim or not ((nnet.priors > 0) & (nnet.priors < np.inf)).all():
                 raise FormatError("the priors are not one positive number for each output; copy the model again")
             output = output.scaled(shift=-np.log(nnet.priors))
         self.output = output.layer()
