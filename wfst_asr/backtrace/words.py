@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from wfst_asr._native import ffi
 from wfst_asr.backtrace.best_path import BestPath, Span
 from wfst_asr.backtrace.written import Writer
 from wfst_asr.context.lists import Names
@@ -73,7 +74,7 @@ class Backtracer:
         """Return the text of a path that has only the graph's own words, as most do, with no look at the path."""
         if self.needs_paths or outcome.highest_word >= MAX_WORDS:
             return None
-        return " ".join(filter(None, map(self._printed.__getitem__, outcome.words[0 : outcome.n_spans])))
+        return " ".join(filter(None, map(self._printed.__getitem__, ffi.unpack(outcome.words, outcome.n_spans))))
 
     def entries(self, path: BestPath, names: Names) -> list[WordHypothesis]:
         """Return a path's words and list entries one by one."""

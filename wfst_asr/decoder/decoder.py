@@ -143,7 +143,8 @@ class Decoder:
     ) -> Context:
         """Return the lists with which an utterance is decoded."""
         context = self._context.but(bias=bias, words=words, slots=slots).for_utterance(utterance)
-        self.check_slots(context)
+        if self.graph.language.slots:
+            self.check_slots(context)
         return context
 
     def check_slots(self, context: Context | None = None) -> None:

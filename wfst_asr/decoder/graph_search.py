@@ -1,9 +1,10 @@
 """Decodes with the frame-synchronous search of a graph."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr.backtrace.details import backtracer_for, result_of
@@ -91,17 +92,17 @@ def _graph_for(model: "AcousticModel | None", graph: Graph | None) -> Graph:
 
 def score_blocks(
     graph: Graph, model: "AcousticModel | None", source: "Input", speaker: "Speaker | None" = None
-) -> Iterator[NDArray[Any]]:
-    """Yield an utterance's scores as a search of `graph` takes them. Without a model, the source is the scores."""
+) -> Iterable[NDArray[Any]]:
+    """Return an utterance's scores as a search of `graph` takes them. Without a model, the source is the scores."""
+    width = graph.topology.frame_width
     if model:
-        for block in model.blocks(source, speaker):
-            yield checked_scores(block, graph.topology.frame_width)
-    elif isinstance(source, Audio):
-        raise FormatError("this is audio, not scores; give the acoustic model with --model")
-    elif isinstance(source, str | os.PathLike):
-        raise FormatError(
-            f"{source}: this is a name, not scores; for audio give Decoder a model, "
-            "and for a file of scores call decode_all(read_inputs(...))"
-        )
-    else:
-        yield checked_scores(source, graph.topology.frame_width)
+        return (checked_scores(block, width) for block in model.blocks(source, speaker))
+    if type(source) is not np.ndarray:
+        if isinstance(source, Audio):
+            raise FormatError("this is audio, not scores; give the acoustic model with --model")
+        if isinstance(source, str | os.PathLike):
+            raise FormatError(
+                f"{source}: this is a name, not scores; for audio give Decoder a model, "
+                "and for a file of scores call decode_all(read_inputs(...))"
+            )
+    return [checked_scores(source, width)]

@@ -63,7 +63,7 @@ class Language:
     spelling: Automaton | None = None  # a model over letters, of the words that it lacks
     ngram: Automaton | None = None  # applied at each word's end
 
-    @property
+    @cached_property
     def slots(self) -> list[str]:
         return list(filter(is_slot, self.calls))
 

@@ -118,7 +118,7 @@ def checked_scores(scores: ArrayLike, n_columns: int | None) -> NDArray[Any]:
 
 def copied(items: Any, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Return an array of an `Outcome`, to keep."""
-    return np.frombuffer(ffi.buffer(items, count * dtype.itemsize)[:], dtype)
+    return np.ndarray(count, dtype, ffi.buffer(items, count * dtype.itemsize)[:])
 
 
 def _allocated(result: Any) -> Any:
