@@ -1,4 +1,4 @@
-"""Shallow fusion: Whisper with bias lists and a grammar, a transducer with an n-gram, and what they cost.
+"""Shallow fusion: Whisper with bias lists and a grammar, and what they cost.
 
 The encoders' outputs are kept between runs, except where times are taken. Tuning Whisper needs espeak-ng and
 onnxruntime, since there is no tuning audio and it is synthesized.
@@ -7,7 +7,7 @@ onnxruntime, since there is no tuning audio and it is synthesized.
 import argparse
 import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from typing import Any
@@ -20,17 +20,15 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from benchmarks.common import DATA, ROOT, WORK, clock, report
 from wfst_asr import Graph, compile_graph
-from wfst_asr.acoustic.parakeet.model import Parakeet
 from wfst_asr.acoustic.whisper import Whisper
 from wfst_asr.evaluate.wer import score
-from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer, beam_search
+from wfst_asr.fusion import FusionDecoder, LogitsProcessor, Scorer
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.lists import read_bias
 from wfst_asr.io.transcripts import read_transcripts
 
-WHISPER, TRANSDUCER = "openai/whisper-base", "nvidia/parakeet-tdt-0.6b-v3"
+WHISPER = "openai/whisper-base"
 RATE, TUNING_SNR, TUNING_UTTERANCES = 16000, 12, 60
-AN4_TUNING_SPEAKERS = ("fcaw", "mdms2", "menk")  # its training set has no audio
 
 Speech = dict[str, np.ndarray]
 
@@ -141,7 +139,7 @@ def ngram(_: argparse.Namespace) -> None:
 
 def tune(arguments: argparse.Namespace) -> None:
     """A setting has the books if it gives `lm_weight`, and the bias lists if it gives `bias_weight`."""
-    model = remembering(Parakeet(TRANSDUCER) if arguments.transducer else Whisper(WHISPER).in_language("en"))
+    model = remembering(Whisper(WHISPER).in_language("en"))
     speech = dict(list(tuning_speech().items())[: arguments.utterances])
     for setting in map(json.loads, arguments.settings):
         decoder = FusionDecoder(books() if "lm_weight" in setting else None, model=model, **setting)
@@ -204,40 +202,6 @@ def coffee_grammar() -> tuple[Any, dict[str, str]]:
     return grammar.meaning, {word.lower(): word for word in grammar.words}
 
 
-def an4_rates(settings: Iterable[dict[str, Any]], tuning: bool) -> None:
-    model = remembering(Parakeet(TRANSDUCER))
-    speech = {k: x for k, x in recordings("an4/test").items() if k.startswith(AN4_TUNING_SPEAKERS) == tuning}
-    said, text = read_transcripts(DATA / "an4" / "test" / "text"), WORK / "an4-train.txt"
-    text.write_text("".join(" ".join(words) + "\n" for words in read_transcripts(DATA / "an4/train/text").values()))
-    graph, frames = compile_graph(model=TRANSDUCER, lm=text), {key: model.encode(x) for key, x in speech.items()}
-    numerals = [token[:1] != "<" and any(map(str.isdigit, token)) for token in model.units.tokens]
-    head = model.network.joint.head.bias
-    for setting in settings:
-        options, usual = {"lm_weight": 0.5} | setting, head.detach().clone()
-        ilm_weight, source = options.pop("ilm_weight", 0.0), books() if "source_weight" in options else None
-        if options.pop("no_numerals", False):
-            head.data[np.flatnonzero(numerals)] = -1e4
-        scorer = Scorer(model.units.tokens, graph if "lm_weight" in setting else None, source=source, **options)
-        best = {key: beam_search(model, x, scorer, ilm_weight=ilm_weight)[0] for key, x in frames.items()}
-        heard = {key: scorer.vocabulary.text(found.tokens).replace(".", " ") for key, found in best.items()}
-        errors = score({key: said[key] for key in speech}, heard, ignore_punctuation=True).total
-        report(**setting, wer=errors.rate, words=errors.length, deletions=errors.deletions)
-        head.data.copy_(usual)
-
-
-def transducer(_: argparse.Namespace) -> None:
-    fused = [
-        {"lm_weight": 0.25, "word_bonus": 2},
-        {"lm_weight": 0.5, "word_bonus": 0.5, "ilm_weight": 0.2},
-        {"lm_weight": 0.5, "word_bonus": 0.5, "source_weight": 0.2},
-    ]
-    an4_rates([{}, *fused], tuning=False)
-
-
-def tune_an4(arguments: argparse.Namespace) -> None:
-    an4_rates(map(json.loads, arguments.settings), tuning=True)
-
-
 def scorer(_: argparse.Namespace) -> None:
     """Times the costs of all of Whisper's tokens at each step of some texts, as new states and as known ones."""
     tokenizer = AutoTokenizer.from_pretrained(WHISPER)
@@ -269,12 +233,11 @@ def walk(scorer: Scorer, rows: list[list[int]]) -> None:
 
 
 def main() -> None:
-    parts = {f.__name__.replace("_", "-"): f for f in (bias, ngram, coffee, time, scorer, transducer, tune, tune_an4)}
+    parts = {f.__name__.replace("_", "-"): f for f in (bias, ngram, coffee, time, scorer, tune)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("settings", nargs="*", help='systems, or options to tune as in {"bias_weight": 1}')
     parser.add_argument("--utterances", type=int, help="how many to time or tune on")
-    parser.add_argument("--transducer", action="store_true", help="tune it in place of Whisper")
     arguments = parser.parse_args()
     logging.set_verbosity_error()
     parts[arguments.part](arguments)

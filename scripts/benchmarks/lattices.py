@@ -89,7 +89,7 @@ def times(part: str) -> None:
 
 
 def rightness(result: Result, reference: list[str]) -> list[bool]:
-    pairs = align([word.upper() for word in reference], [word.text.upper() for word in result.words])
+    pairs = align([word.upper() for word in reference], [word.text.upper().strip('.,?!;:"') for word in result.words])
     return [said == heard for said, heard in pairs if heard]
 
 
