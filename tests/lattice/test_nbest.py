@@ -65,7 +65,7 @@ def test_spelled_out_alternatives_are_distinct_and_have_their_own_acoustic_cost(
     found, expected = result.nbest(12), acoustic_costs("characters", scores)
     assert len({each.text for each in found}) == 12
     assert any(word.unknown for each in found for word in each.words)
-    acoustic = [result.lattice.score_offset + path["acoustic"].sum() for path in paths]
+    acoustic = [result.lattice.floor + path["acoustic"].sum() for path in paths]
     assert acoustic == pytest.approx([expected[each.text] for each in found], abs=1e-3)
 
 

@@ -99,6 +99,8 @@ class _CtcGarbage(GarbageModel[Any]):
 
 
 class _TransducerGarbage(_CtcGarbage):
+    misfit = 8  # once it has gone astray, its blanks cost less than CTC's do
+
     def with_column(self, scores: NDArray[Any], cost: float, narrow: bool) -> NDArray[Any]:
         return scores  # they are the encoder's frames, and the search adds the column to the joiner's rows
 

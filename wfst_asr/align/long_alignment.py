@@ -166,7 +166,9 @@ class TranscriptSearch:
         options, networks = self._setup.options, self._setup.networks
         if networks and graph.topology is not self._garbage.plain:
             networks = networks._replace(filler_cost=TOKEN_COST)
-        search_graph = SearchGraph(graph, options.replace(beam=widening * options.beam))
+        # A transducer keeps few contexts, so more of its unlikely tokens would only take time.
+        wider = options.replace(beam=widening * options.beam, label_share=1 / widening if networks else None)
+        search_graph = SearchGraph(graph, wider)
         search = new_search(search_graph, networks)
         path = BestPath.of(search_graph, search.run(self._blocks(graph, narrow)))
         return ForcedPath(path, path.segments)

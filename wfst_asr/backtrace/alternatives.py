@@ -43,7 +43,7 @@ class Alternatives(NamedTuple):
             arcs,
             words=[*(entry.text for entry in entries), ""],
             slots={word: entry.slot for word, entry in enumerate(entries) if entry.slot},
-            score_offset=best.score_offset,
+            floor=best.score_offset,
             frames=best.frames,
             lm_weight=options.lm_weight,
             calibration=calibration,

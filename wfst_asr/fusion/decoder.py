@@ -5,8 +5,7 @@ from typing import Unpack
 from wfst_asr.acoustic.model import ModelLike
 from wfst_asr.acoustic.units import TokenUnits
 from wfst_asr.context.context import BiasArgument, SlotsArgument, WordsArgument
-from wfst_asr.decoder import Decoder
-from wfst_asr.decoder.decoder import Searcher
+from wfst_asr.decoder.decoder import Decoder, Searcher
 from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.fusion.scorer import SOURCE_WEIGHT, Scorer

@@ -29,7 +29,7 @@ def lattice_text(key: str, lattice: Lattice, words: WordTable) -> str:
             numbers[word] = str(first + index) if index >= 0 and words[index] == word else f"'{word}"
         weight = f"{graph / lattice.lm_weight:.7g},{acoustic:.7g},{('1_' * frames)[:-1]}"
         lines.append(f"{source}\t{target}\t{numbers[word]}\t{weight}")
-    return "\n".join(lines) + f"\n{lattice.arcs['target'][-1]}\t0,{lattice.score_offset:.7g},\n\n"
+    return "\n".join(lines) + f"\n{lattice.arcs['target'][-1]}\t0,{lattice.floor:.7g},\n\n"
 
 
 @contextmanager

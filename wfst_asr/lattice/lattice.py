@@ -34,13 +34,13 @@ class Lattice:
     """An acyclic graph of words, from node 0 to the highest node. A sentence may have several timings.
 
     `arcs` has the fields source, target, word, start, end, graph and acoustic, and is sorted by target. A word indexes
-    `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `score_offset`.
+    `words`; the last of those, -1, is empty. A path costs its arcs' graph and acoustic costs, and `floor`.
     """
 
     arcs: WordArcs
     words: list[str]
     slots: dict[int, str]  # by word: the slot that it fills
-    score_offset: float
+    floor: float
     frames: int
     lm_weight: float  # by which the graph costs have been multiplied
     calibration: Calibration | None = None
@@ -58,7 +58,7 @@ class Lattice:
         return map(self.arcs.take, self.indices())
 
     def cost(self, path: WordArcs) -> float:
-        return self.score_offset + float(costs_of(path).sum())
+        return self.floor + float(costs_of(path).sum())
 
     def confidences(self, path: WordArcs) -> list[float] | None:
         """Return one for each arc but the last."""
@@ -95,7 +95,7 @@ class Lattice:
         for source, target, word, graph, acoustic, _ in links:
             label = table.add_symbol(word) if word else 0
             fst.add_arc(source, pynini.Arc(label, label, graph + acoustic, target))
-        fst.set_start(0).set_final(int(self.arcs["target"][-1]), self.score_offset)
+        fst.set_start(0).set_final(int(self.arcs["target"][-1]), self.floor)
         return fst.rmepsilon().topsort().set_input_symbols(table).set_output_symbols(table)
 
     def _sentence(self, path: WordArcs) -> Sentence:
