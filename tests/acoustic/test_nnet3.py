@@ -171,7 +171,7 @@ def vosk_folder(tmp_path, flat):
     if not flat:
         (conf / "model.conf").write_text(
             "--beam=11 --frame-subsampling-factor=3\n--endpoint.silence-phones=1:2\n--determinize-max-delay=20\n"
-            "--endpoint.rule3.min-trailing-silence=0.75\n"
+            "--endpoint.rule2.min-trailing-silence=0.75\n"
         )
     return folder, am, conf, graph
 
@@ -182,9 +182,7 @@ def test_vosks_layouts(flat, tmp_path):
     model = load_model(folder)
     assert (model.graph_folder, model.rescore_folder, model.sample_rate) == (graph, None, 8000)
     assert model.frame_shift == pytest.approx(0.03)
-    assert model.folder.search_options["beam"] == (13 if flat else 11)
-    assert model.folder.silence_phones == list(range(1, 11 if flat else 3))
-    assert model.folder.endpoint_rules[2] == (True, 1 if flat else 0.75, 8, 0)
+    assert (model.search_options["beam"], model.endpoint) == ((13, 0.5) if flat else (11, 0.75))
     assert model.scorer.cmvn is None
     scores = model.scores(SPEECH[0])
 

@@ -36,7 +36,7 @@ class HmmModel(AcousticModel):
 
     @property
     def kind(self) -> str:  # type: ignore[override]
-        return "hybrid" if self.units.is_chain else "cross-entropy"
+        return "chain" if self.units.is_chain else "cross-entropy"
 
     @property
     def transitions(self) -> TransitionModel:

@@ -1,6 +1,5 @@
 """Where a Vosk or Kaldi folder keeps each part of a model, and the options that it sets."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,7 +21,6 @@ _FLAT_VOSK = {
     "lattice-beam": "6",
     "acoustic-scale": "1",
     "frame-subsampling-factor": "3",
-    "endpoint.silence-phones": "1:2:3:4:5:6:7:8:9:10",
 }
 _SEARCH_OPTIONS = {"beam": 0.0, "lattice-beam": 0.0, "max-active": 0, "min-active": 0, "acoustic-scale": 0.0}
 _EXTRACTOR_FILES = {
@@ -33,24 +31,6 @@ _EXTRACTOR_FILES = {
     "cmvn-config": "online_cmvn.conf",
     "splice-config": "splice.conf",
 }
-
-
-class EndpointRule(NamedTuple):
-    """An utterance ends when all four hold. Times are in seconds."""
-
-    must_contain_nonsilence: bool
-    min_trailing_silence: float
-    max_relative_cost: float
-    min_utterance_length: float
-
-
-_ENDPOINT_RULES = (
-    EndpointRule(False, 5.0, math.inf, 0.0),
-    EndpointRule(True, 0.5, 2.0, 0.0),
-    EndpointRule(True, 1.0, 8.0, 0.0),
-    EndpointRule(True, 2.0, math.inf, 0.0),
-    EndpointRule(False, 0.0, math.inf, 20.0),
-)
 
 
 class CmvnConfig(NamedTuple):
@@ -181,21 +161,12 @@ class Nnet3Folder:
         return options
 
     @property
-    def silence_phones(self) -> list[int]:
-        phones = self.options.get("endpoint.silence-phones", "").replace(":", " ").split()
-        if not all(phone.isascii() and phone.isdigit() and len(phone) < 10 for phone in phones):
-            raise FormatError(f"{self.conf}: --endpoint.silence-phones is not a list of ids; write it like 1:2:3")
-        return list(map(int, phones))
-
-    @property
-    def endpoint_rules(self) -> list[EndpointRule]:
-        """Kaldi's five rules, as the folder changes them. Any one ends an utterance."""
-        rules = []
-        for number, rule in enumerate(_ENDPOINT_RULES, 1):
-            defaults = {f"endpoint.rule{number}.{n.replace('_', '-')}": value for n, value in rule._asdict().items()}
-            given = {name: "1e30" if value == "inf" else value for name, value in self.options.items()}
-            rules.append(EndpointRule(*(defaults | _known(given, defaults, self.conf)).values()))
-        return rules
+    def endpoint(self) -> float:
+        """The seconds of silence that end an utterance which has reached a final state: Kaldi's second rule."""
+        name = "endpoint.rule2.min-trailing-silence"
+        if (seconds := _known(self.options, {name: 0.0}, self.conf).get(name, 0.5)) <= 0:
+            raise FormatError(f"{self.conf}: --{name} is {seconds}; make it positive")
+        return float(seconds)
 
 
 def find_mdl(root: Path) -> Path | None:

@@ -30,7 +30,7 @@ SPEAKER_FRAMES = 6000  # all that the first pass hears of a speaker, since an ex
 
 
 class Nnet3Model(HmmModel):
-    """A Vosk folder, or one of Kaldi's. `folder` has its decoding and endpoint options.
+    """A Vosk folder, or one of Kaldi's.
 
     The network is read when it is first needed, so one that we cannot run can still be compiled for. It runs in 16-bit
     integers if `quantize` is set and the processor has AVX2. `instructions` is a key of `instruction_sets()`.
@@ -46,6 +46,7 @@ class Nnet3Model(HmmModel):
             units = PhoneUnits.load(mdl.parent, TransitionModel.read(reader))
         self.name, self.folder = str(root), Nnet3Folder.find(root, units.is_chain)
         self.graph_folder, self.rescore_folder = self.folder.graph_folder, self.folder.rescore_folder
+        self.search_options, self.endpoint = self.folder.search_options, self.folder.endpoint
         super().__init__(units, FrontEnd.load(self.folder.features) if self.folder.features else None)
         self.subsampling = self.folder.subsampling or (None if units.is_chain else 1)
         shift = read_number(root / "frame_shift") or self.frame_shift
