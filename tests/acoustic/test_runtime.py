@@ -6,25 +6,43 @@ import onnx
 import pytest
 
 from wfst_asr.acoustic.onnx_builder import OnnxBuilder
-from wfst_asr.acoustic.runtime import Network, session
+from wfst_asr.acoustic.runtime import Network, prepack, session
 from wfst_asr.errors import FormatError
 
 random = np.random.default_rng(0)
 WEIGHT, BIAS, X = (random.standard_normal(shape, np.float32) for shape in ((300, 256), 300, (50, 256)))
 
 
-def layer(folder, weight=WEIGHT, quantize=True):
+def layer(folder, weight=WEIGHT, quantize=True, **options):
     builder = OnnxBuilder(folder / "layer.onnx", quantize)
-    builder.output("y", builder.linear(builder.input("x", ["frames", 256]), weight, BIAS))
+    builder.output("y", builder.linear(builder.input("x", ["frames", 256]), weight, BIAS, **options))
     builder.save()
     return folder / "layer.onnx"
 
 
+@pytest.mark.parametrize("scaling", ["row", "tensor"])
 @pytest.mark.parametrize(("quantize", "error"), [(False, 1e-6), (True, 0.015)])
-def test_a_linear_layer_agrees_with_numpy(tmp_path, quantize, error):
+def test_a_linear_layer_agrees_with_numpy(tmp_path, quantize, error, scaling):
     weight = WEIGHT * np.geomspace(1e-3, 1e3, 300, dtype=np.float32)[:, None]
-    [found], expected = Network(layer(tmp_path, weight, quantize)).run({"x": X}), X @ weight.T + BIAS
+    [found], expected = Network(layer(tmp_path, weight, quantize, scaling=scaling)).run({"x": X}), X @ weight.T + BIAS
     assert np.mean(np.linalg.norm(found - expected, axis=0) / np.linalg.norm(expected, axis=0)) < error
+
+
+@pytest.mark.parametrize("floor", [None, 0.0, -0.3])
+def test_a_row_does_not_depend_on_its_neighbours(tmp_path, floor):
+    x = (X * np.geomspace(1, 1e4, 50, dtype=np.float32)[:, None]).clip(floor)
+    x[7] = 0
+    network, expected = Network(layer(tmp_path, floor=floor)), x @ WEIGHT.T + BIAS
+    [found] = network.run({"x": x})
+    assert np.all(np.linalg.norm(found - expected, axis=1) < 0.015 * np.linalg.norm(expected, axis=1))
+    np.testing.assert_array_equal(network.run({"x": x[:1]})[0], found[:1])
+
+
+def test_a_prepacked_network_gives_the_same(tmp_path):
+    [expected] = Network(path := layer(tmp_path)).run({"x": X})
+    prepack(path)
+    (tmp_path / "layer.weights").unlink()
+    np.testing.assert_array_equal(Network(path).run({"x": X})[0], expected)
 
 
 def test_the_largest_products_do_not_saturate(tmp_path):
@@ -63,7 +81,7 @@ def test_errors_are_one_line_that_names_the_file(tmp_path, capfd):
 @pytest.mark.parametrize("absolute", [False, True])
 def test_weights_outside_the_folder_are_refused(tmp_path, absolute):
     model = onnx.load(layer(tmp_path), load_external_data=False)
-    place = model.graph.initializer[0].external_data[0]
+    [place] = [tensor.external_data[0] for tensor in model.graph.initializer if tensor.external_data]
     place.value = str(tmp_path / place.value) if absolute else f"../{place.value}"
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner/layer.onnx").write_bytes(model.SerializeToString())

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,9 +11,12 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 Value = str  # the name of a tensor in the network
 Operand = Value | ArrayLike | None  # an array becomes a constant; None skips an optional input
+Scaling = Literal["row", "tensor", "none"]
 
 _OPSETS, _IR_VERSION = {"": 20, "com.microsoft": 1}, 9
 _PAGE = 1 << 16  # weights that start on a page, or on Windows' allocation granule, can be mapped
+_FLOOR_STEPS = 32  # of a byte's 255, for the negative side of an input that has a floor
+_TINY = 1e-20
 
 
 class OnnxBuilder:
@@ -69,17 +72,36 @@ class OnnxBuilder:
         self._nodes.append(helper.make_node(kind, inputs, outputs, outputs[0], domain=domain, **attributes))
         return outputs
 
-    def linear(self, x: Value, weight: NDArray[Any], bias: NDArray[Any] | None = None, exact: bool = False) -> Value:
-        """Return `x @ weight.T + bias`, for an [outputs, inputs] weight.
+    def linear(
+        self,
+        x: Value,
+        weight: NDArray[Any],
+        bias: NDArray[Any],
+        floor: float | None = None,
+        *,
+        scaling: Scaling = "row",
+    ) -> Value:
+        """Return `x @ weight.T + bias`, for a matrix `x` and an [outputs, inputs] weight.
 
-        Unless it is `exact`, the weight has 8 bits and a scale for each output, and `x` 8 bits and a scale a call.
+        If the network is quantised, the weight has 8 bits and a scale for each output. `x` gets 8 bits as it comes:
+        with a scale for each row, which no other row's outliers can coarsen; with one scale, which is a little faster;
+        or, for "none", it stays in floats. `floor` is a bound on `x` from below, and close to zero, if there is one.
         """
-        if exact or not self._quantize:
-            product = self.op("MatMul", x, weight.T)
-            return product if bias is None else self.op("Add", product, bias)
-        integers, scales = quantized(weight)
-        zeros = np.zeros(len(weight), np.int8)
-        return self.op("com.microsoft.DynamicQuantizeMatMul", x, integers.T, scales, zeros, bias)
+        if scaling == "none" or not self._quantize:
+            y = self.op("MatMul", x, weight.T)
+        elif scaling == "tensor":
+            return self.op("com.microsoft.DynamicQuantizeMatMul", x, *_quantized(weight), None, bias)
+        else:
+            zero = 128 if floor is None else _FLOOR_STEPS if floor else 0
+            largest = self.op("ReduceMax", self.op("Abs", x) if floor is None else x, [1])
+            largest = self.op("Max", largest, -floor * (255 - zero) / zero if floor else _TINY)
+            step, zero_point = 1 / (255 - zero), np.uint8(zero)
+            x = self.op("QuantizeLinear", self.op("Div", x, largest), step, zero_point)
+            integers, scales = _quantized(weight)
+            y = self.op(
+                "Mul", self.op("com.microsoft.MatMulIntegerToFloat", x, integers, step, scales, zero_point), largest
+            )
+        return self.op("Add", y, bias) if bias.any() else y
 
     def save(self) -> None:
         graph = helper.make_graph(self._nodes, self._path.stem, self._inputs, self._outputs, self._constants)
@@ -88,10 +110,10 @@ class OnnxBuilder:
         self._path.write_bytes(model.SerializeToString())
 
 
-def quantized(weight: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Return each row as 8-bit integers, and the scales that take the rows back."""
-    scales = (np.maximum(np.abs(weight).max(1), 1e-30) / 127).astype(np.float32)
-    return np.rint(weight / scales[:, None]).astype(np.int8), scales
+def _quantized(weight: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Return the transposed weight as 8-bit integers, and the scales that take its columns back."""
+    scales = (np.maximum(np.abs(weight).max(1), _TINY) / 127).astype(np.float32)
+    return np.rint(weight / scales[:, None]).astype(np.int8).T, scales
 
 
 def _element_type(dtype: DTypeLike) -> int:

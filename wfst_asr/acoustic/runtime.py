@@ -1,11 +1,13 @@
 """Runs ONNX networks with ONNX Runtime, which is imported only when the first of them is loaded."""
 
 import os
+import platform
 import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath
 
 if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
+    from onnxruntime import InferenceSession, SessionOptions
 
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 _FATAL = 4  # the runtime's least talkative level: its errors come as exceptions too
@@ -58,18 +60,42 @@ def session(model: StrPath | bytes, *, small: bool = False) -> "InferenceSession
 
     A `small` network, such as a transducer's joiner, runs on the calling thread: to hand it over would cost more.
     """
-    onnxruntime = _onnxruntime()
-    options = onnxruntime.SessionOptions()
+    providers = [*([] if small else gpu_providers()), "CPUExecutionProvider"]
+    if not isinstance(model, bytes):
+        open(model := os.fspath(model), "rb").close()  # for the system's own error, and for `io.guard`
+    with _blaming(model, "load", "copy or export it again"):
+        return _onnxruntime().InferenceSession(model, _options(small), providers, enable_fallback=False)
+
+
+def prepack(path: Path) -> None:
+    """Rewrite a network so that it loads quickly where the `fingerprint` is the same.
+
+    Its weights go into a `.packed` file, in the order of this processor's kernels too. Sessions then map them, and do
+    not each make a copy.
+    """
+    runtime, options, draft = _onnxruntime(), _options(small=False), path.with_suffix(".draft")
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # which suits any processor
+    options.optimized_model_filepath = os.fspath(draft)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{path.stem}.packed")
+    options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
+    with _blaming(path, "rewrite", "see that the disk has room"):
+        runtime.InferenceSession(os.fspath(path), options, ["CPUExecutionProvider"], enable_fallback=False)
+    draft.replace(path)
+
+
+def fingerprint() -> list[object]:
+    """Return what decides the order of packed weights: the runtime's version and the processor's instructions."""
+    return [_onnxruntime().__version__, platform.machine(), np.show_config("dicts")["SIMD Extensions"], saturates()]
+
+
+def _options(small: bool) -> "SessionOptions":
+    options = _onnxruntime().SessionOptions()
     options.log_severity_level = _FATAL
     options.intra_op_num_threads = 1 if small else n_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if saturates():  # this makes weights of more than 7 bits unsigned, which is exact but slower
         options.add_session_config_entry("session.x64quantprecision", "1")
-    providers = [*([] if small else gpu_providers()), "CPUExecutionProvider"]
-    if not isinstance(model, bytes):
-        open(model := os.fspath(model), "rb").close()  # for the system's own error, and for `io.guard`
-    with _blaming(model, "load", "copy or export it again"):
-        return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+    return options
 
 
 class Network:

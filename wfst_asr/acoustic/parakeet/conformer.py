@@ -4,7 +4,9 @@ So there are no masks, and 1×1 convolutions are linear layers. Whatever is line
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from wfst_asr.acoustic.onnx_builder import OnnxBuilder, Value
 from wfst_asr.acoustic.parakeet.checkpoint import Checkpoint, Floats
 
 _EPSILON = 1e-5  # of torch's layer and batch normalisation
+_CHANNEL_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,21 @@ class ConformerConfig:
     subsampling_conv_stride: int = 2
 
 
-def activation(net: OnnxBuilder, name: str, x: Value) -> Value:
-    if name in ("silu", "swish"):
-        return net.op("com.microsoft.QuickGelu", x, alpha=1.0)
-    return net.op({"relu": "Relu", "gelu": "Gelu", "tanh": "Tanh", "sigmoid": "Sigmoid"}[name], x)
+class Activation(NamedTuple):
+    operator: str
+    attributes: dict[str, float]
+    floor: float | None  # of its output
+
+    def __call__(self, net: OnnxBuilder, x: Value) -> Value:
+        return net.op(self.operator, x, **self.attributes)
+
+
+ACTIVATIONS = {
+    "relu": Activation("Relu", {}, 0.0),
+    "gelu": Activation("Gelu", {}, -0.17),
+    "sigmoid": Activation("Sigmoid", {}, 0.0),
+    "tanh": Activation("Tanh", {}, None),
+} | dict.fromkeys(("silu", "swish"), Activation("com.microsoft.QuickGelu", {"alpha": 1.0}, -0.2785))
 
 
 class Conformer:
@@ -47,6 +61,7 @@ class Conformer:
     def __init__(self, net: OnnxBuilder, weights: Checkpoint, config: ConformerConfig, max_frames: int) -> None:
         self._net, self._weights, self._config, self._max_frames = net, weights, config, max_frames
         self._size, self._n_heads = config.hidden_size, config.num_attention_heads
+        self._activation = ACTIVATIONS[config.hidden_act]
         angles = np.outer(np.arange(max_frames - 1, -max_frames - 1, -1), 1e4 ** -np.arange(0, 1, 2 / self._size))
         self._positions = np.stack((np.sin(angles), np.cos(angles)), -1).reshape(-1, self._size).astype(np.float32)
 
@@ -61,7 +76,7 @@ class Conformer:
                 (self._convolution, "conv", "conv"),
                 (self._feed_forward, "feed_forward2", "feed_forward2"),
             ):
-                x = net.op("Add", x, module(f"{layer}.{name}", self._norm(f"{layer}.norm_{norm}", x)))
+                x = net.op("Add", x, module(f"{layer}.{name}", f"{layer}.norm_{norm}", x))
             x = self._norm(f"{layer}.norm_out", x)
         return x
 
@@ -73,27 +88,38 @@ class Conformer:
         channels, kernel = config.subsampling_conv_channels, config.subsampling_conv_kernel_size
         n_steps, stride = int(math.log2(config.subsampling_factor)), config.subsampling_conv_stride
         key, strided = "encoder.subsampling.layers", {"strides": [stride] * 2, "pads": [(kernel - 1) // 2] * 4}
-        x = net.op("Unsqueeze", features, [0, 1])
-        x = net.op("Conv", x, *layer(f"{key}.0", channels, 1, kernel, kernel), **strided)
-        x = activation(net, config.subsampler_hidden_act, x)
+        activation, image = ACTIVATIONS[config.subsampler_hidden_act], net.op("Unsqueeze", features, [0, 1])
+        # The first convolution's output is 3 MB a second. In groups of channels, it stays in the processor's cache.
+        first, groups = layer(f"{key}.0", channels, 1, kernel, kernel), range(_CHANNEL_GROUP, channels, _CHANNEL_GROUP)
+        parts = [activation(net, net.op("Conv", image, *each, **strided)) for each in _split(first, groups)]
         for number in range(2, 3 * n_steps - 1, 3):
-            x = net.op("Conv", x, *layer(f"{key}.{number}", channels, 1, kernel, kernel), group=channels, **strided)
-            x = net.op("Conv", x, *layer(f"{key}.{number + 1}", channels, channels, 1, 1))
-            x = activation(net, config.subsampler_hidden_act, x)
+            kernels = _split(layer(f"{key}.{number}", channels, 1, kernel, kernel), groups)
+            parts = [net.op("Conv", x, w, b, group=len(w), **strided) for x, (w, b) in zip(parts, kernels, strict=True)]
+            x = net.op(
+                "Conv", net.op("Concat", *parts, axis=1), *layer(f"{key}.{number + 1}", channels, channels, 1, 1)
+            )
+            parts, groups = [activation(net, x)], range(0)
+        x = net.op("Concat", *parts, axis=1)
         bins = config.num_mel_bins // stride**n_steps
         weight, bias = layer("encoder.subsampling.linear", self._size, channels * bins)
         weight = weight.reshape(-1, channels, bins).swapaxes(1, 2).reshape(self._size, -1)
         x = net.op("Reshape", net.op("Transpose", x, perm=[0, 2, 3, 1]), [-1, bins * channels])
         scale = math.sqrt(self._size) if config.scale_input else 1.0
-        return net.linear(x, scale * weight, scale * bias)
+        return net.linear(x, scale * weight, scale * bias, activation.floor)
 
-    def _feed_forward(self, key: str, x: Value) -> Value:
+    def _feed_forward(self, key: str, norm: str, x: Value) -> Value:
         net, inner, biased = self._net, self._config.intermediate_size, self._config.attention_bias
-        x = net.linear(x, *self._weights.layer(f"{key}.linear1", inner, self._size, biased=biased))
+        gain, shift = self._weights.layer(norm, self._size)
+        weight, bias = self._weights.layer(f"{key}.linear1", inner, self._size, biased=biased)
+        # Here the outliers come from the norm's shift and gain. With the shift and half the gain in the weights, as in
+        # SmoothQuant, one scale serves all frames, which spares a pass over the widest tensor.
+        half = np.sqrt(np.abs(gain)).clip(_EPSILON)
+        x = net.op("LayerNormalization", x, half, epsilon=_EPSILON)
+        x = net.linear(x, weight * (gain / half), bias + weight @ shift, scaling="tensor")
         weight, bias = self._weights.layer(f"{key}.linear2", self._size, inner, biased=biased)
-        return net.linear(activation(net, self._config.hidden_act, x), weight / 2, bias / 2)
+        return net.linear(self._activation(net, x), weight / 2, bias / 2, self._activation.floor)
 
-    def _attention(self, key: str, x: Value) -> Value:
+    def _attention(self, key: str, norm: str, x: Value) -> Value:
         net, size, n_heads = self._net, self._size, self._n_heads
         query, keys, values, output = (
             self._weights.layer(f"{key}.{name}_proj", size, size, biased=self._config.attention_bias) for name in "qkvo"
@@ -101,13 +127,16 @@ class Conformer:
         u, v = (self._weights.tensor(f"{key}.bias_{name}", n_heads, size // n_heads) for name in "uv")
         scale = (size // n_heads) ** -0.5
         weight = np.concatenate((scale * query[0], keys[0], values[0]))
-        bias = np.concatenate((scale * (query[1] + u.ravel()), keys[1], values[1]))
-        heads = net.op("Reshape", net.linear(x, weight, bias), [0, 3 * n_heads, -1])
+        heads = net.op("Reshape", net.linear(self._norm(norm, x), weight, np.zeros(3 * size)), [0, 3 * n_heads, -1])
         q, k, values_ = net.ops("Split", 3, net.op("Transpose", heads, perm=[1, 0, 2]), axis=0, num_outputs=3)
-        relative = self._relative_scores(key, net.op("Add", q, scale * (v - u)[:, None]))
-        scores = net.op("Add", net.op("com.microsoft.FusedMatMul", q, k, transB=1), relative)
+        by_content, by_position = (
+            net.op("Add", q, scale * (query[1].reshape(u.shape) + each)[:, None]) for each in (u, v)
+        )
+        scores = net.op("com.microsoft.FusedMatMul", by_content, k, transB=1)
+        scores = net.op("Add", scores, self._relative_scores(key, by_position))
         x = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), values_), perm=[1, 0, 2])
-        return net.linear(net.op("Reshape", x, [0, -1]), *output)
+        # The softmax cancels the keys' bias, and passes that of the values on as it is.
+        return net.linear(net.op("Reshape", x, [0, -1]), output[0], output[1] + output[0] @ values[1])
 
     def _relative_scores(self, key: str, queries: Value) -> Value:
         """Return Transformer-XL's [heads, frames, frames] scores of each query for the distance to each key."""
@@ -121,10 +150,10 @@ class Conformer:
         scores = net.op("Reshape", scores, net.op("Concat", [0], frames, [-1], axis=0))
         return net.op("Slice", scores, [0], frames, [2])
 
-    def _convolution(self, key: str, x: Value) -> Value:
+    def _convolution(self, key: str, norm: str, x: Value) -> Value:
         net, size, width = self._net, self._size, self._config.conv_kernel_size
         layer, biased = self._weights.layer, self._config.convolution_bias
-        x = net.linear(x, *layer(f"{key}.pointwise_conv1", 2 * size, size, biased=biased))
+        x = net.linear(self._norm(norm, x), *layer(f"{key}.pointwise_conv1", 2 * size, size, biased=biased))
         x, gate = net.ops("Split", 2, x, axis=1, num_outputs=2)
         x = net.op("Mul", x, net.op("Sigmoid", gate))
 
@@ -137,5 +166,9 @@ class Conformer:
         kernel, bias = kernel * gain[:, None, None, None], (bias - mean) * gain + shift
         x = net.op("Conv", x, kernel, bias, group=size, pads=[0, (width - 1) // 2] * 2)
         x = net.op("Reshape", net.op("Transpose", x, perm=[0, 2, 3, 1]), [-1, size])
-        x = activation(net, self._config.hidden_act, x)
-        return net.linear(x, *layer(f"{key}.pointwise_conv2", size, size, biased=biased))
+        weight, bias = layer(f"{key}.pointwise_conv2", size, size, biased=biased)
+        return net.linear(self._activation(net, x), weight, bias, self._activation.floor)
+
+
+def _split(layer: tuple[Floats, Floats], starts: range) -> Iterator[tuple[Floats, Floats]]:
+    return zip(np.split(layer[0], starts), np.split(layer[1], starts), strict=True)

@@ -12,7 +12,7 @@ from wfst_asr.acoustic.hub import HubModel, blaming_json
 from wfst_asr.acoustic.hub_files import weight_files
 from wfst_asr.acoustic.nemo_frontend import NemoFrontend
 from wfst_asr.acoustic.offline import OfflineModel
-from wfst_asr.acoustic.runtime import Network, gpu_providers
+from wfst_asr.acoustic.runtime import Network, fingerprint, gpu_providers
 from wfst_asr.cache import cached
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.io.audio import Samples
@@ -20,7 +20,7 @@ from wfst_asr.io.utterance import Matrix
 
 MAX_SECONDS = 40  # of one call of the encoder, whose table of relative positions is made beforehand
 
-_TRANSLATION = 1  # raise it when the translation changes, so that cached networks are made again
+_TRANSLATION = 2  # raise it when the translation changes, so that cached networks are made again
 
 State = NDArray[np.float32]  # the predictor's output, and then the hidden state and the cell of each LSTM layer
 
@@ -71,7 +71,7 @@ class Parakeet(OfflineModel, HubModel):
 
             translate(self.name, self.config, weights, folder, max_frames, quantize)
 
-        folder = cached("parakeet", weights, [_TRANSLATION, self.config, max_frames, quantize], build)
+        folder = cached("parakeet", weights, [_TRANSLATION, self.config, max_frames, quantize, fingerprint()], build)
         return {path.stem: Network(path, small=path.stem != "encoder") for path in folder.glob("*.onnx")}
 
 

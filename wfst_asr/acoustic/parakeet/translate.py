@@ -12,7 +12,8 @@ import numpy as np
 from wfst_asr.acoustic.hub import blaming_json
 from wfst_asr.acoustic.onnx_builder import OnnxBuilder
 from wfst_asr.acoustic.parakeet.checkpoint import Checkpoint
-from wfst_asr.acoustic.parakeet.conformer import Conformer, ConformerConfig, activation
+from wfst_asr.acoustic.parakeet.conformer import ACTIVATIONS, Conformer, ConformerConfig
+from wfst_asr.acoustic.runtime import prepack
 
 _REPORT_SECONDS = 3.0
 
@@ -29,15 +30,18 @@ def translate(
         net = OnnxBuilder(folder / "encoder.onnx", quantize)
         x = Conformer(net, weights, sizes, max_frames).encode(net.input("features", ["frames", sizes.num_mel_bins]))
         if config["architectures"][0].endswith("CTC"):
-            x = net.linear(x, *weights.layer("ctc_head", config["vocab_size"], sizes.hidden_size), exact=True)
+            x = net.linear(x, *weights.layer("ctc_head", config["vocab_size"], sizes.hidden_size), scaling="none")
             x = net.op("LogSoftmax", x)
         else:
             size = config["decoder_hidden_size"]
-            x = net.linear(x, *weights.layer("encoder_projector", size, sizes.hidden_size), exact=True)
+            x = net.linear(x, *weights.layer("encoder_projector", size, sizes.hidden_size), scaling="none")
             _predictor(OnnxBuilder(folder / "predictor.onnx", quantize), weights, config)
             _joiner(OnnxBuilder(folder / "joiner.onnx", quantize), weights, config)
         net.output("frames", x)
         net.save()
+    if quantize:
+        prepack(folder / "encoder.onnx")
+        (folder / "encoder.weights").unlink(missing_ok=True)
 
 
 def _predictor(net: OnnxBuilder, weights: Checkpoint, config: Mapping[str, Any]) -> None:
@@ -50,7 +54,7 @@ def _predictor(net: OnnxBuilder, weights: Checkpoint, config: Mapping[str, Any])
         from_input, from_hidden = (weights.tensor(f"decoder.lstm.weight_{k}h_l{layer}", 4 * size, size) for k in "ih")
         bias = np.add(*(weights.tensor(f"decoder.lstm.bias_{k}h_l{layer}", 4 * size) for k in "ih"))
         if layer:
-            x = net.linear(x, from_input)
+            x = net.linear(x, from_input, np.zeros(4 * size))
         else:
             x = net.op(
                 "Gather", weights.tensor("decoder.embedding.weight", config["vocab_size"], size) @ from_input.T, x
@@ -69,8 +73,9 @@ def _predictor(net: OnnxBuilder, weights: Checkpoint, config: Mapping[str, Any])
 def _joiner(net: OnnxBuilder, weights: Checkpoint, config: Mapping[str, Any]) -> None:
     size, n_logits = config["decoder_hidden_size"], config["vocab_size"] + len(config.get("durations", ()))
     predicted = net.op("Slice", net.input("states", ["batch", "state"]), [0], [size], [1])
-    x = activation(net, config.get("hidden_act", "relu"), net.op("Add", predicted, net.input("frame", [size])))
-    net.output("logits", net.linear(x, *weights.layer("joint.head", n_logits, size)))
+    activation = ACTIVATIONS[config.get("hidden_act", "relu")]
+    x = activation(net, net.op("Add", predicted, net.input("frame", [size])))
+    net.output("logits", net.linear(x, *weights.layer("joint.head", n_logits, size), activation.floor))
     net.save()
 
 
