@@ -6,7 +6,9 @@ import select
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import xxhash
@@ -14,7 +16,7 @@ import xxhash
 from wfst_asr.batch.work import gathering_warnings
 from wfst_asr.io.files import compression_of
 from wfst_asr.io.guard import refuse_outputs
-from wfst_asr.io.inputs import read_inputs
+from wfst_asr.io.inputs import MICROPHONE, read_inputs
 from wfst_asr.io.text import one_field
 from wfst_asr.io.transcripts import read_utt2spk
 from wfst_asr.io.utterance import Utterance
@@ -47,6 +49,10 @@ class Inputs:
         return "-" in self.names and bool(self.sample_rate)
 
     @property
+    def has_microphone(self) -> bool:
+        return any(name.startswith(MICROPHONE) for name in self.names)
+
+    @property
     def stalled(self) -> Callable[[], bool] | None:
         """If standard input is read, the test of whether it has nothing to give just now."""
         return _stdin_stalled if any(name.rpartition(":")[2] == "-" for name in self.names) else None
@@ -67,19 +73,36 @@ class Inputs:
 
     def count(self) -> int | None:
         """Return the size of this shard; None unless the inputs are quick and safe to read a second time."""
+        with self._read_again() as utterances:
+            return None if utterances is None else sum(1 for _ in utterances)
+
+    def first(self, count: int) -> list[Utterance] | None:
+        """Return the first utterances that a model of audio would get; None as for `count`."""
+        with replace(self, prefer_audio=True)._read_again() as utterances:
+            return None if utterances is None else list(islice(utterances, count))
+
+    @contextmanager
+    def _read_again(self) -> Iterator[Iterator[Utterance] | None]:
         names = [name.rpartition(":")[2] for name in (*self.names, *filter(None, [self.utt2spk]))]
-        if not all(os.path.isdir(name) or (os.path.isfile(name) and not compression_of(name)) for name in names):
-            return None
+        if self.has_microphone or any(map(_comes_once, names)):
+            yield None
+            return
         logging.disable(logging.INFO)
         try:
             with gathering_warnings():
-                return sum(1 for _ in self.select(self.read(), False))
+                yield (utterance for utterance, _ in self.select(self.read(), False))
         finally:
             logging.disable(logging.NOTSET)
 
     def _speaker_sizes(self) -> Counter[str]:
         again = self.utt2spk and os.path.isfile(self.utt2spk) and read_utt2spk(self.utt2spk, self.encoding)
         return Counter(again.values() if again else ())
+
+
+def _comes_once(name: str) -> bool:
+    if name.strip() == "-" or name.rstrip().endswith("|") or compression_of(name):
+        return True
+    return os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
 
 
 def _checked(utterances: Iterator[Utterance]) -> Iterator[Utterance]:

@@ -19,11 +19,10 @@ import xxhash
 
 from wfst_asr.batch.work import Done, Item, Task
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.io.files import blaming_writes, stamps
+from wfst_asr.io.files import blaming_writes, code_stamps, stamps
 
 VERSION = 2
 
-_CODE = (".py", ".so", ".pyd")
 _FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 log = logging.getLogger(__name__)
@@ -115,10 +114,8 @@ def fingerprint(chunk: list[Item]) -> str:
 def _run_fingerprint(task: Task, output: Path) -> str:
     folders = [Path(path) for path in task.files if os.path.isdir(path)]
     in_folders = [path for folder in folders for part in ("[!.]*", "conf/*") for path in folder.glob(part)]
-    package = os.walk(Path(__file__).parents[1])
-    code = [os.path.join(folder, name) for folder, _, names in package for name in names if name.endswith(_CODE)]
     files = [str(path) for path in {*map(Path, task.files), *in_folders} - {output} if path.is_file()]
-    return _digest(task, stamps(sorted(files + code)))
+    return _digest(task, stamps(sorted(files)), code_stamps())
 
 
 def _digest(*values: Any) -> str:

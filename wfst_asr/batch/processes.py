@@ -16,16 +16,20 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from wfst_asr.batch import reporter
 from wfst_asr.batch.work import ChunkFunction, Task, Work, gathering_warnings, is_neural, timed
+from wfst_asr.batch.workers import CAN_FORK
 from wfst_asr.errors import UnsupportedError, WfstAsrError
+from wfst_asr.graph import file
 
-# A forked worker starts in a millisecond with all that its parent has loaded. Only on Linux is that safe.
-START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+START_METHOD = "fork" if CAN_FORK else "spawn"
 
 
 class Processes:
@@ -36,9 +40,11 @@ class Processes:
         self.size = size
         self._processes = []
         self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._folder = None if method == "fork" else TemporaryDirectory(ignore_cleanup_errors=True)
+        graphs = file.snapshot(Path(self._folder.name)) if self._folder else {}  # so that they all map one copy
         for _ in range(size):
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, task, work if method == "fork" else None))
+            process = context.Process(target=_serve, args=(theirs, task, work if method == "fork" else None, graphs))
             process.daemon = True
             process.start()
             theirs.close()
@@ -65,6 +71,8 @@ class Processes:
         self._threads.shutdown(cancel_futures=True)
         for process in self._processes:
             process.join()
+        if self._folder:
+            self._folder.cleanup()
 
     def _ask(self, function: ChunkFunction, chunk: bytes) -> tuple[Any, float]:
         pipe = self._idle.get()
@@ -82,10 +90,12 @@ class Processes:
         return answer
 
 
-def _serve(pipe: Connection, task: Task, work: Work | None) -> None:
+def _serve(pipe: Connection, task: Task, work: Work | None, graphs: dict[str, Path]) -> None:
+    file.use_snapshot(graphs)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    logging.disable(logging.INFO)
+    reporter.log.setLevel(reporter.log.getEffectiveLevel())  # only a worker knows how far it is in a long recording
+    logging.getLogger("wfst_asr").setLevel(logging.WARNING)
     threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = "1"  # for libraries that are yet to load
     try:

@@ -1,6 +1,7 @@
 """Spreads chunks of work over processes, and gives the results back in order."""
 
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -8,8 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wfst_asr.batch.work import ChunkFunction, Task, Work, is_neural, timed
-from wfst_asr.cores import usable_cores
+from wfst_asr.batch.work import ChunkFunction, Task, Work, timed
+
+# A forked worker starts in a millisecond with all that its parent has loaded. Only on Linux is that safe.
+CAN_FORK = sys.platform == "linux"
 
 CHUNK_SECONDS = 0.05  # of work: long enough to pay for its journey, short enough to share out evenly
 CLUSTER_CHUNK_SECONDS = 0.5
@@ -31,8 +34,8 @@ class Pool(Protocol):
 class Workers:
     """This process at first, and a pool once the job has shown that it needs one."""
 
-    def __init__(self, task: Task, work: Work, jobs: int | None, scheduler: str | None) -> None:
-        self._task, self._work, self._jobs = task, work, jobs or (1 if is_neural(work) else usable_cores())
+    def __init__(self, task: Task, work: Work, jobs: int, scheduler: str | None) -> None:
+        self._task, self._work, self._jobs = task, work, jobs
         self._pool: Pool | None = None
         # With a model, one utterance may take minutes, so this process does not try one first.
         self._patience = 0.0 if work.model else PATIENCE
@@ -41,7 +44,7 @@ class Workers:
         # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it hands each utterance's
         # arrays back to the system, and faulting them in again is a third of the time of `features`.
         np.empty(16 << 20, np.uint8)
-        if work.model and not is_neural(work):
+        if work.model:
             from threadpoolctl import threadpool_limits
 
             # As in the workers, since sums that are split among threads may round otherwise.

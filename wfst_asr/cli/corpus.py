@@ -43,11 +43,14 @@ sharded_inputs = bundle(
 runner = bundle(
     "runner",
     Runner,
-    jobs=click.option(
-        "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: all cores]"
-    ),
+    jobs=click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all cores]"),
     scheduler=click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler."),
 )
+
+
+def share_cores(runner: Runner, inputs: Inputs | None) -> None:
+    """Settle how many threads a network takes, which must be known before it is loaded. No `inputs` means a stream."""
+    click.get_current_context().with_resource(runner.sharing_cores(inputs))
 
 
 def exit_if_any(n_failed: int) -> None:

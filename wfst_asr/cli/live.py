@@ -1,7 +1,7 @@
 """Decodes input as it arrives, and writes each utterance as soon as a pause ends it."""
 
+import logging
 import signal
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -28,19 +28,26 @@ STEP: Seconds = 0.2  # of input, at most, between partial results
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def run_live(work: Decoding, inputs: Inputs, output: str, others: Sequence[Output], endpoint: Seconds) -> None:
+def run_live(
+    work: Decoding, inputs: Inputs, output: str, others: Sequence[Output], endpoint: Seconds, partial: bool
+) -> None:
     """Append each utterance to `output`. Ctrl-C is how a live recording ends, so the words under way are kept."""
     rate = inputs.sample_rate or (work.model.sample_rate if work.model else None)
     utterances = replace(inputs, sample_rate=rate).read()
     recording = next(utterances)
     if second := next(utterances, None):
-        raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
+        raise FormatError(
+            f"{second.place}: --stream takes one recording, and this is a second; give - or one file"
+        )
+    if recording.is_unreadable:
+        recording.load()  # which says why
+    work.decoder.warm()
     with ExitStack() as stack:
         append = stack.enter_context(appending(output))
         listener = _Listener(work, recording, append, [stack.enter_context(other.open()) for other in others])
         stack.callback(listener.show, "")
         try:
-            interrupted = listener.listen(endpoint)
+            interrupted = listener.listen(endpoint, partial)
         except FormatError as error:
             if listener.n_ended:
                 stack.close()  # as if all went well, so that the other outputs keep those utterances too
@@ -60,8 +67,10 @@ class _Listener:
         self._line: Live | None = None
         self._busy = self._interrupted = False
 
-    def listen(self, endpoint: Seconds) -> bool:
+    def listen(self, endpoint: Seconds, partial: bool) -> bool:
         """Return whether Ctrl-C ended the input."""
+        if self._work.model:
+            logging.getLogger(__name__).info("ready")
         work, source = self._work, self._work.load(self._recording)
         rate = source.rate if isinstance(source, Audio) else None
         stream = work.decoder.stream(bias=work.decoder.request(self._recording), endpoint=endpoint, sample_rate=rate)
@@ -77,7 +86,7 @@ class _Listener:
                 self._busy = True
                 for result in stream.accept(chunk):
                     self._end(result)
-                if self._format == "jsonl" or sys.stderr.isatty():
+                if partial:
                     self._update(stream.partial())
                 self._busy = False
                 if self._interrupted:

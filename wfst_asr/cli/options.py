@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from wfst_asr.errors import UnsupportedError
 from wfst_asr.io.lists import Entry, read_list
 from wfst_asr.symbols import SLOT_PREFIX
 
+if TYPE_CHECKING:
+    from wfst_asr.acoustic.base import AcousticModel
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+NONE = "none"  # in place of a graph or a language model
+MODEL_HELP = "A Kaldi, Vosk, ONNX or Hugging Face folder, or a Hugging Face name."
 
 
 def bundle(name: str, make: Callable[..., object], /, **parameters: Decorator) -> Decorator:
@@ -52,10 +59,23 @@ def read_named_lists(pairs: Iterable[str], option: str, encoding: str) -> dict[s
     return lists
 
 
+def load(model: str | None, language: str | None) -> "AcousticModel | None":
+    """Return the model that `--model` and `--language` name."""
+    if model is None:
+        if language is not None:
+            raise UnsupportedError("a language is for a model that knows several; name one with --model")
+        return None
+    from wfst_asr.acoustic.model import load_model
+
+    return load_model(model, language)
+
+
+graph = click.argument("graph", callback=lambda _context, _parameter, name: None if name == NONE else name)
 encoding = click.option(
     "--encoding", default="utf-8", show_default=True, callback=_known_encoding, help="Encoding of the text files."
 )
-model = click.option(
-    "--model", metavar="DIR_OR_NAME", help="A GMM folder, or a Hugging Face CTC, Whisper or transducer model."
+model = click.option("--model", metavar="DIR_OR_NAME", help=MODEL_HELP)
+language = click.option(
+    "--language", metavar="CODE", help="The spoken language, for Whisper (detected by default) or MMS."
 )
 frame_shift = click.option("--frame-shift", type=float, metavar="S", help="Seconds between frames, for times.")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from wfst_asr.errors import FormatError
 from wfst_asr.io import guard
 from wfst_asr.io.archives import parse_target
 from wfst_asr.io.files import check_folder, command_words, compression_of, reading, suffix_of
+from wfst_asr.io.results import recording_of
+from wfst_asr.io.utterance import Utterance
 
 # Suffixes that promise a format. Any other, as in `hyp.1` or `lm.3gram`, promises nothing, and suits every output.
 _FORMATS = """txt json jsonl ndjson csv tsv xlsx xml html yaml yml docx parquet pkl zip tar tgz zst 7z
@@ -82,6 +85,30 @@ def claim_folder(path: str, suffix: str) -> None:
         guard.claim(file)
 
 
+def claim_subtitles(path: str, format: str, suffixes: Sequence[str]) -> None:
+    """Claim a file, or a folder if `path` names one."""
+    if os.path.isdir(path) or path.endswith(("/", os.sep)):
+        claim_folder(path, format)
+    else:
+        claim(path, suffixes)
+
+
+def making_room(output: str, format: str, utterances: Iterator[Utterance]) -> Iterator[Utterance]:
+    """Look ahead, and make `output` a folder if there are several recordings. Return the utterances again."""
+    seen: list[Utterance] = []
+    for utterance in () if os.path.isdir(output) else utterances:
+        seen.append(utterance)
+        if recording_of(utterance)[0] != recording_of(seen[0])[0]:
+            if output == "-" or suffix_of(output) in (f".{format}", ".txt") or os.path.exists(output):
+                raise FormatError(
+                    f"{utterance.place}: this is a second recording, and subtitles are for one; "
+                    "give `-o FOLDER` to have a file for each"
+                )
+            claim_folder(output, format)
+            break
+    return chain(seen, utterances)
+
+
 def _check_suffix(path: str, suffixes: Sequence[str], compressed: bool) -> None:
     suffix = suffix_of(path)[1:]
     if suffix in _FORMATS and suffix not in map(str.lower, suffixes):
@@ -92,7 +119,7 @@ def _check_suffix(path: str, suffixes: Sequence[str], compressed: bool) -> None:
 
 def choose_format(path: str, format: str | None, formats: Sequence[str]) -> tuple[str, list[str]]:
     """Return `format`, or that of the suffix, or the first of `formats`; and the suffixes that `path` may then have."""
-    suffixes = ["txt" if each == "text" else each for each in formats]
+    suffixes = ["txt" if each in ("text", "prose") else each for each in formats]
     if not format:
         return suffix if (suffix := suffix_of(path)[1:]) in formats else formats[0], [
             *dict.fromkeys([*suffixes, "txt"])

@@ -72,11 +72,11 @@ class GraphSearch:
 def _graph_for(model: "AcousticModel | None", graph: Graph | None) -> Graph:
     """Return the graph that is searched: the one given, or else the model's own."""
     if graph is None:
-        from wfst_asr.compile import compile_graph
+        from wfst_asr.compile.cached import default_graph
 
         if model is None:
             raise FormatError("there is neither a graph nor a model; give at least one of them")
-        return compile_graph(model=model)
+        return default_graph(model)
     if model is None:
         if graph.topology.frame_width is None:
             raise UnsupportedError(f"{graph.path} is for a transducer, and cannot take scores; give --model")

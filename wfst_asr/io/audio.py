@@ -61,6 +61,7 @@ class Audio:
     read: Callable[[], Iterable[Samples]]  # yields [samples, channels]
     live: bool = False
     channels: int = 1
+    claimed_seconds: float = 0.0  # its length, if a header gives it, which may be wrong
 
     def __post_init__(self) -> None:
         _check_rate(self.rate, self.place)
@@ -85,7 +86,8 @@ class Audio:
 
         place = place or ("audio" if isinstance(file, bytes) else str(file))
         sound = SoundFile(file, place)
-        audio = cls(sound.rate, place, partial(_segment, sound, place, start, end), channels=sound.channels)
+        read, seconds = partial(_segment, sound, place, start, end), (end or sound.claimed_seconds) - start
+        audio = cls(sound.rate, place, read, channels=sound.channels, claimed_seconds=seconds)
         if (start and start >= sound.claimed_seconds) or (end or 0) > sound.claimed_seconds + MAX_OVERSHOOT:
             for _ in audio.read():  # the header may be wrong; if it is right, this refuses the segment now
                 pass

@@ -18,6 +18,9 @@ from wfst_asr.errors import FormatError
 StrPath = str | os.PathLike[str]
 
 _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_CODE = (".py", ".so", ".pyd", ".lark")
+
+_source_lists: list[IO[bytes]] = []
 
 
 def compression_of(path: StrPath) -> str:
@@ -42,6 +45,7 @@ def reading(path: StrPath) -> Iterator[IO[bytes]]:
     if path == "-":
         yield sys.stdin.buffer
         return
+    note_source(path)
     suffix = compression_of(path)
     with _CODECS.get(suffix, io).open(path, "rb") as stream:
         try:
@@ -50,6 +54,28 @@ def reading(path: StrPath) -> Iterator[IO[bytes]]:
             if not suffix or getattr(error, "errno", None):
                 raise
             raise FormatError(f"{path}: not a whole {suffix} file ({error}); copy or compress it again") from error
+
+
+def note_source(path: StrPath) -> None:
+    """Tell `listing_sources` that the work depends on this file, or on there being none."""
+    for listing in _source_lists:
+        listing.write(os.fsencode(os.path.abspath(path)) + b"\0")
+
+
+@contextmanager
+def listing_sources() -> Iterator[set[str]]:
+    """Yield a set that gets, at the end of the block, the absolute paths that it read, even in a forked process."""
+    import tempfile
+
+    sources: set[str] = set()
+    with tempfile.TemporaryFile(buffering=0) as listing:
+        _source_lists.append(listing)
+        try:
+            yield sources
+        finally:
+            _source_lists.remove(listing)
+        listing.seek(0)
+        sources.update(map(os.fsdecode, listing.read().split(b"\0")[:-1]))
 
 
 @contextmanager
@@ -132,6 +158,12 @@ def stamps(paths: Iterable[str]) -> tuple[tuple[str, int, int], ...]:
             status = os.stat(path)
             found.append((path, status.st_size, status.st_mtime_ns))
     return tuple(found)
+
+
+def code_stamps() -> tuple[tuple[str, int, int], ...]:
+    """Return the `stamps` of this package's code."""
+    package = os.walk(Path(__file__).parents[1])
+    return stamps(sorted(os.path.join(at, name) for at, _, names in package for name in names if name.endswith(_CODE)))
 
 
 def cannot_open(place: str, error: OSError) -> str:

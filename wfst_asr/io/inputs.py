@@ -24,7 +24,9 @@ from wfst_asr.io.utterance import Utterance
 
 _OPTION = r"(?:t|b|o|no|s|ns|cs|ncs|p|np|bg)"  # Kaldi's hints, none of which changes a reading in order
 _SPECIFIER = re.compile(rf"(?:{_OPTION},)*(ark|scp)(?:,{_OPTION})*:(.*)", re.S)
-_MATRIX_SUFFIXES = frozenset({".ark", ".npy", ".npz"})
+
+MICROPHONE = "mic:"  # and then the device, if it is not the default one
+MATRIX_SUFFIXES = frozenset({".ark", ".npy", ".npz"})
 
 
 def read_inputs(
@@ -81,7 +83,7 @@ def _folder_files(folder: Path, prefer_audio: bool) -> list[str]:
     paths = list(_files_under(str(folder), {os.path.realpath(folder)}))
     matrices, sounds = (
         sorted(path for path in paths if suffix_of(path) in kind)
-        for kind in (_MATRIX_SUFFIXES, audio.SUFFIXES | audio.RAW_SUFFIXES)
+        for kind in (MATRIX_SUFFIXES, audio.SUFFIXES | audio.RAW_SUFFIXES)
     )
     if matrices and sounds:
         kind = "audio" if prefer_audio else "matrices"
@@ -120,6 +122,11 @@ class _Reader:
         if specifier := _SPECIFIER.fullmatch(name):
             name = specifier[2].strip()
             return self._scp(name) if specifier[1] == "scp" else self._stream(name)
+        if name.startswith(MICROPHONE):
+            from wfst_asr.io.microphone import microphone
+
+            device = microphone(name.removeprefix(MICROPHONE))
+            return [Utterance("mic", name, lambda: device)]
         if os.path.isdir(name):
             raise FormatError(f"{name}: no feats.scp, wav.scp, archive, NumPy or audio file is here; check the path")
         suffix, path = suffix_of(name), name if name == "-" else os.path.abspath(name)

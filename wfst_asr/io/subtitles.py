@@ -8,7 +8,7 @@ from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from wfst_asr.io.text import one_line, width
-from wfst_asr.result import Result, Seconds
+from wfst_asr.result import Result, Seconds, Word
 
 LINE_WIDTH = 42  # a wide character counts twice; a cue has two lines at most
 LONGEST: Seconds = 7.0
@@ -20,6 +20,8 @@ PAUSE: Seconds = 1.0  # always ends a cue
 HEADERS = {"srt": "", "vtt": "WEBVTT\n\n"}
 
 _SENTENCE_ENDS, _CLAUSE_ENDS = tuple(".?!。？！…"), tuple(",;:、，")
+_CLOSERS = "\"'”’»)]"
+_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|vs|mme|mlle|sra?|hr|fr)\.|[A-HJ-Z]\.|(\w\.){2,}")
 # An English line should not end in a word that leans on the next.
 _LEANING = re.compile(r"an?|the|of|to|in|on|at|by|for|from|with|and|or|but|my|your|his|our|their|its|i|[md]rs?", re.I)
 _SRT_MARKUP = re.compile(r"(?<=[<{\\])(?=\S)|(?<=--)(?=>)")
@@ -31,16 +33,34 @@ class Cue(NamedTuple):
     start: Seconds
     end: Seconds
     text: str
+    speaker: str = ""
 
 
-def cues_of(result: Result, offset: Seconds) -> list[Cue]:
-    """Return the cues of an utterance that starts at `offset` in its recording."""
-    words = [Cue(offset + w.start, offset + w.end, w.text) for w in result.words if w.start is not None and w.end]
-    if words and result.text != result.spoken:  # a written form has no times of its own, only the sentence's
-        written, start, end = result.text.split(), words[0].start, words[-1].end
-        step = (end - start) / max(1, len(written))
-        words = [Cue(start + i * step, start + (i + 1) * step, text) for i, text in enumerate(written)]
-    return make_cues(words)
+def written_words(result: Result) -> Sequence[Word]:
+    """Return the words of a result's `text`. Those that a grammar has rewritten share the sentence's time evenly."""
+    words, written = result.words, result.text.split()
+    if not words or result.text == result.spoken or " ".join(word.text for word in words) == result.text:
+        return words
+    if len(written) == len(words):
+        return [word._replace(text=text) for word, text in zip(words, written, strict=True)]
+    start, first = words[0].start or 0, words[0].start_frame
+    step, frames = ((words[-1].end or 0) - start) / max(1, len(written)), words[-1].end_frame - first
+    edges = [(start + i * step, first + i * frames // len(written)) for i in range(len(written) + bool(written))]
+    return [Word(text, a[0], b[0], a[1], b[1]) for text, (a, b) in zip(written, pairwise(edges), strict=True)]
+
+
+def ends_sentence(word: str, after: str) -> bool:
+    """Tell whether a sentence ends between two words. One does not at a title or an initial, or before lower case."""
+    word = word.rstrip(_CLOSERS)
+    if word.endswith(".") and (_ABBREVIATION.fullmatch(word) or after[:1].islower()):
+        return False
+    return word.endswith(_SENTENCE_ENDS)
+
+
+def cues_of(words: Sequence[Word], offset: Seconds, speaker: str = "") -> list[Cue]:
+    """Return the cues of one speaker's words, whose times count from `offset` in their recording."""
+    timed = [Cue(offset + (w.start or 0), offset + (w.end or 0), w.text, speaker) for w in words]
+    return make_cues(timed)
 
 
 def make_cues(words: Sequence[Cue]) -> list[Cue]:

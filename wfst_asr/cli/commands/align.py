@@ -12,18 +12,22 @@ from wfst_asr.cli import corpus, options, outputs
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import suffix_of
 from wfst_asr.io.lists import read_words
-from wfst_asr.io.outputs import Documents, Lines
+from wfst_asr.io.outputs import Documents, Lines, Output, Subtitles
+from wfst_asr.io.subtitles import HEADERS
 from wfst_asr.io.text import compose, read_text
 from wfst_asr.io.transcripts import RepeatedIdError, read_transcripts
 
-FORMATS = ("ctm", "textgrid", "jsonl")
+FORMATS = ("ctm", "textgrid", "jsonl", "srt", "vtt")
 
 
 @click.command("align")
-@click.argument("graph")
+@options.graph
 @click.argument("transcripts")
 @options.model
-@click.option("-o", "--output", default="-", metavar="PATH", help="A file; for several TextGrids, a folder.")
+@options.language
+@click.option(
+    "-o", "--output", default="-", metavar="PATH", help="A file; for several TextGrids or subtitles, a folder."
+)
 @click.option(
     "--format", type=click.Choice(FORMATS, case_sensitive=False), help="[default: the output's suffix, or ctm]"
 )
@@ -37,9 +41,10 @@ FORMATS = ("ctm", "textgrid", "jsonl")
 @corpus.sharded_inputs
 @corpus.runner
 def command(
-    graph: str,
+    graph: str | None,
     transcripts: str,
     model: str | None,
+    language: str | None,
     output: str,
     format: str | None,
     phones: bool,
@@ -52,15 +57,22 @@ def command(
     """Find when each word and phone of a transcript is said.
 
     TRANSCRIPTS has `ID WORD WORD` lines or JSON Lines, or is a folder of ID.txt or ID.lab files. INPUT is as for
-    `decode`. GRAPH gives the topology and the lexicon; its vocabulary and grammar do not matter.
+    `decode`. GRAPH gives the topology and the lexicon; its vocabulary and grammar do not matter. It may be none, with
+    --model. Subtitles keep the transcript's capitals and punctuation.
     """
     from wfst_asr.cli.tasks.align import AlignTask
 
     format, suffixes = outputs.choose_format(output, format, FORMATS)
     if format == "textgrid" and output != "-" and suffix_of(output) != ".textgrid":
         outputs.claim_folder(output, "TextGrid")
+    elif format in HEADERS:
+        outputs.claim_subtitles(output, format, suffixes)
     else:
         outputs.claim(output, suffixes)
+    if format in HEADERS:
+        if phones:
+            raise click.UsageError(f"{format} has no place for --phones; give --format ctm")
+        aligner_options["keep_punctuation"] = True
     task = AlignTask(
         corpus.absolute(graph),
         corpus.absolute(model),
@@ -69,9 +81,16 @@ def command(
         format,
         phones,
         aligner_options | {"words": read_words(words, inputs.encoding) if words else None},
+        language,
     )
-    target = Documents(output, "TextGrid") if format == "textgrid" else Lines(output)
-    corpus.exit_if_any(runner.run(task, inputs, [target]))
+    if model:
+        corpus.share_cores(runner, inputs)
+    work = task.start()
+    utterances = inputs.for_model(work.model).read()
+    target: Output = Documents(output, "TextGrid") if format == "textgrid" else Lines(output)
+    if format in HEADERS:
+        target, utterances = Subtitles(output, format), outputs.making_room(output, format, utterances)
+    corpus.exit_if_any(runner.run(task, inputs, [target], work, utterances))
 
 
 def _read(path: str, plain: bool, encoding: str) -> Mapping[str, Sequence[str]] | str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command("explain")
-@click.argument("graph")
+@options.graph
 @click.option("--expected", required=True, metavar="SENTENCE", help="What was said, written as it is spoken.")
 @click.option("--id", "key", metavar="ID", help="The utterance, if INPUT has several.")
 @click.option(
@@ -27,17 +27,19 @@ if TYPE_CHECKING:
 )
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
 @options.model
+@options.language
 @decoding.lists
 @options.frame_shift
 @decoding.search
 @corpus.inputs
 def command(
-    graph: str,
+    graph: str | None,
     expected: str,
     key: str | None,
     picture: str | None,
     as_json: bool,
     model: str | None,
+    language: str | None,
     lists: decoding.ListFiles,
     frame_shift: float | None,
     search: dict[str, Any],
@@ -51,7 +53,7 @@ def command(
 
     if picture:
         outputs.claim(picture, [check_format(picture)], side=True)
-    decoder = Decoder(graph, model=model, frame_shift=frame_shift, **search)
+    decoder = Decoder(graph, model=model, language=language, frame_shift=frame_shift, **search)
     utterances = list(inputs.for_model(decoder.model).read())
     chosen = [utterance for utterance in utterances if key in (None, utterance.id)]
     if len(chosen) != 1:

@@ -6,23 +6,26 @@ from typing import Any
 import click
 
 from wfst_asr.batch import Inputs
+from wfst_asr.batch.threads import taking
 from wfst_asr.cli import corpus, decoding, options, outputs
 from wfst_asr.io.transcripts import read_transcripts
 
 
 @click.command("tune")
-@click.argument("graph")
+@options.graph
 @click.argument("reference")
 @options.model
+@options.language
 @outputs.graph("graph", required=False, help="Save the graph with its new defaults; may be GRAPH itself.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
 @decoding.lists
 @decoding.search
 @corpus.inputs
 def command(
-    graph: str,
+    graph: str | None,
     reference: str,
     model: str | None,
+    language: str | None,
     output: str | None,
     jobs: int | None,
     lists: decoding.ListFiles,
@@ -32,13 +35,15 @@ def command(
     """Find the best weights, and the narrowest beam that adds no errors, on a development set.
 
     REFERENCE has `ID WORD WORD` lines for the utterances of INPUT. A search option that is given is not tuned.
+    GRAPH may be none, with --model.
     """
-    from wfst_asr.acoustic.model import load_model
     from wfst_asr.evaluate.tuning import tune
 
-    utterances = inputs.for_model(load_model(model) if model else None).read()
+    click.get_current_context().with_resource(taking(jobs))
+    loaded = options.load(model, language)
+    utterances = inputs.for_model(loaded).read()
     references = read_transcripts(reference, inputs.encoding)
-    tuning = tune(graph, utterances, references, model=model, jobs=jobs, **lists.read(inputs.encoding), **search)
+    tuning = tune(graph, utterances, references, model=loaded, jobs=jobs, **lists.read(inputs.encoding), **search)
 
     click.echo(f"WER {tuning.wer_before:.2f} -> {tuning.wer_after:.2f} on {tuning.words:,} words")
     for name, (old, new) in tuning.changes.items():

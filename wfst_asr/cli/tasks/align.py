@@ -6,8 +6,11 @@ from typing import Any
 
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.align.aligner import NO_PRONUNCIATION, NOT_SAID, NOT_WRITTEN, POOR_FIT, Aligner, Alignment, Problem
+from wfst_asr.cli.options import load
 from wfst_asr.errors import FormatError, UnsupportedError, warn
+from wfst_asr.graph import Graph
 from wfst_asr.io.results import ctm_lines, json_line, recording_of
+from wfst_asr.io.subtitles import HEADERS, Cue, cues_of
 from wfst_asr.io.textgrid import Interval, textgrid
 from wfst_asr.io.utterance import Utterance
 
@@ -24,13 +27,14 @@ _SHOWN_PROBLEMS, _SHOWN_WORDS = 20, 8
 class AlignTask:
     """`transcripts` has each utterance's text, or is the one text of all."""
 
-    graph: str
+    graph: str | None
     model: str | None
     transcripts: Mapping[str, Sequence[str]] | str
     transcripts_path: str
     format: str = "ctm"
     phones: bool = False
     options: dict[str, Any] = field(default_factory=dict)  # those of `Aligner`
+    language: str | None = None
 
     @property
     def files(self) -> list[str]:
@@ -42,8 +46,13 @@ class AlignTask:
 
 class Aligning:
     def __init__(self, task: AlignTask) -> None:
-        self.task, self.aligner = task, Aligner(task.graph, model=task.model, **task.options)
-        self.model = self.aligner.model
+        self.task, self.model = task, load(task.model, task.language)
+        graph: Graph | str | None = task.graph
+        if graph is None and self.model:  # the n-gram in the model's folder would play no part
+            from wfst_asr.compile import compile_graph
+
+            graph = compile_graph(model=self.model)
+        self.aligner = Aligner(graph, model=self.model, **task.options)
         if task.format != "jsonl" and not self.aligner.frame_shift:
             raise UnsupportedError(
                 f"{task.graph}: the seconds between frames are not known; give --frame-shift, "
@@ -65,10 +74,12 @@ class Aligning:
             warn(f"{utterance.place}: it has {more:,} more problems; --format jsonl and textgrid list them all")
         return [self._format(utterance, alignment)]
 
-    def _format(self, utterance: Utterance, alignment: Alignment) -> str | tuple[str, str]:
+    def _format(self, utterance: Utterance, alignment: Alignment) -> str | tuple[str, str | list[Cue]]:
         if self.task.format == "ctm":
             return ctm_lines(utterance, alignment.phones if self.task.phones else alignment.words)
-        offset = recording_of(utterance)[1]
+        recording, offset = recording_of(utterance)
+        if self.task.format in HEADERS:
+            return recording, cues_of(alignment.words, offset)
         if self.task.format == "jsonl":
             words = [
                 _fields(word) | {"unknown": word.unknown, "phones": list(map(_fields, word.phones))}

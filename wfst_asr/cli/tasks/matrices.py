@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from wfst_asr.acoustic.base import AcousticModel
 from wfst_asr.acoustic.frontend import FrontEnd
-from wfst_asr.acoustic.gmm_model import GmmModel
-from wfst_asr.acoustic.model import load_model
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Audio
@@ -24,13 +22,16 @@ class Computing(NamedTuple):
 
 class ScoresTask(NamedTuple):
     model: str
+    language: str | None = None
 
     @property
     def files(self) -> list[str]:
         return [self.model]
 
     def start(self) -> Computing:
-        model = load_model(self.model)
+        from wfst_asr.acoustic.model import load_model
+
+        model = load_model(self.model, self.language)
         return Computing(model, model.scores)
 
 
@@ -45,6 +46,8 @@ class FeaturesTask(NamedTuple):
 
     def start(self) -> Computing:
         if self.folder:
+            from wfst_asr.acoustic.gmm_model import GmmModel
+
             model = GmmModel.load(self.folder)
             if self.processed:
                 return Computing(model, lambda source, who: model.pipeline.apply(model.raw_features(source), who))

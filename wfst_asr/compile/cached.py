@@ -1,0 +1,97 @@
+"""Graphs that are compiled once: for `transcribe`, and of the language model that comes with an acoustic model."""
+
+import json
+import os
+import pickle
+import warnings
+from collections.abc import Iterable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from wfst_asr.acoustic.base import AcousticModel
+from wfst_asr.cache import cached
+from wfst_asr.compile import compile_graph
+from wfst_asr.errors import FormatError, InputWarning, warn
+from wfst_asr.graph import Graph
+from wfst_asr.io.files import code_stamps, listing_sources, suffix_of
+
+_FILES = ("lexicon", "lm", "grammar", "words")  # the options that name one
+_KENLM_MARK = b"mmap lm http://kheafield"
+
+
+def own_lm(model: AcousticModel) -> Path | None:
+    """Return the ARPA file in a model's `language_model` folder, or else beside the model."""
+    if model.graph_folder or model.emits_tokens or not (folder := Path(model.name)).is_dir():
+        return None
+    files = [path for pattern in ("language_model/*", "*") for path in sorted(folder.glob(pattern)) if path.is_file()]
+    if arpas := [path for path in files if suffix_of(path) == ".arpa"]:
+        if len(arpas) > 1:
+            warn(f"{folder}: it has {len(arpas)} ARPA files, and {arpas[0].name} is used; name another with --lm")
+        return arpas[0]
+    for path in (path for path in files if path.suffix in (".bin", ".binary", ".klm", ".trie")):
+        with open(path, "rb") as stream:
+            if stream.read(len(_KENLM_MARK)) == _KENLM_MARK:
+                warn(f"{path}: a KenLM binary cannot be read, so there is no language model; put its ARPA file here")
+    return None
+
+
+def default_graph(model: AcousticModel) -> Graph:
+    """Return the graph of the language model in a model's folder, or else that of none."""
+    return Graph.load(cached_graph(model, lm=lm)) if (lm := own_lm(model)) else compile_graph(model=model)
+
+
+def cached_graph(model: AcousticModel, **options: Any) -> Path:
+    """Return the file of `compile_graph(model=model, **options)`, and give its warnings, whenever it was compiled.
+
+    Only compiling shows which files a grammar imports. An entry that needed files outside its key lists them in place
+    of a graph, and so leads to the entry whose key has them too.
+    """
+    named = {option: os.fspath(path) for option in _FILES if (path := options.get(option))}
+    for option, path in named.items():
+        if not os.path.isfile(path):
+            cause = "this is not a plain file" if os.path.exists(path) else "there is no such file"
+            raise FormatError(f"{path}: {cause}; give --{option} the path of one")
+    sources = [*named.values(), *sorted(model.graph_folder.rglob("*") if model.graph_folder else ())]
+    settings = [
+        options | {option: os.path.basename(path) for option, path in named.items()},
+        [os.getcwd(), named["grammar"]] if "grammar" in named else None,  # from where imports are sought
+        [model.topology, model.kind, model.frame_shift, xxhash.xxh3_128_hexdigest(pickle.dumps(model.units))],
+        code_stamps(),
+    ]
+    compiled = cache(partial(_compile, model, options))
+    others: list[str] = []
+
+    def build(folder: Path) -> None:
+        graph, read, warned = compiled()
+        if not (unknown := sorted(read - set(map(os.path.abspath, [*sources, *others])))):
+            graph.save(folder / "graph.wfst")
+        (folder / "notes.json").write_text(json.dumps([unknown, warned]))
+
+    while True:
+        files = list(filter(os.path.isfile, [*sources, *others]))
+        entry = cached("graphs", files, [settings, [(path, os.path.isfile(path)) for path in others]], build)
+        unknown, warned = json.loads((entry / "notes.json").read_bytes())
+        if not unknown:
+            _warn_all(warned)
+            return entry / "graph.wfst"
+        others += unknown
+
+
+class _Compiled(NamedTuple):
+    graph: Graph
+    sources: set[str]
+    warnings: list[str]
+
+
+def _compile(model: AcousticModel, options: dict[str, Any]) -> _Compiled:
+    with warnings.catch_warnings(record=True, action="always") as caught, listing_sources() as sources:
+        graph = compile_graph(model=model, **options)
+    return _Compiled(graph, sources, [str(each.message) for each in caught if each.category is InputWarning])
+
+
+def _warn_all(messages: Iterable[str]) -> None:
+    for message in messages:
+        warn(message)
