@@ -138,7 +138,7 @@ def test_an_earlier_output_or_what_a_command_edits_is_replaced(cli, folder, comm
 @pytest.mark.parametrize(
     "command",
     [
-        "align g text in -o x.srt",
+        "align g text in -o x.ass",
         "align g text in --format textgrid -o x.ctm",
         "decode g in -o x.TextGrid",
         "decode g in -o x.csv.xz",
@@ -198,7 +198,7 @@ def test_no_text_breaks_a_line_or_a_field(mark):
     [line] = json_line(utterance, {"text": word.text}).splitlines()
     assert json.loads(line)["text"] == word.text
     assert format_cue("srt", 1, *make_cues([word])).splitlines()[2:] == ["a b", ""]
-    assert textgrid({"words": [word]}, 1).splitlines()[-1].split() == ["text", "=", '"a', 'b"']
+    assert textgrid({"words": [word[:3]]}, 1).splitlines()[-1].split() == ["text", "=", '"a', 'b"']
 
 
 @pytest.mark.parametrize("name", ["out.txt", "out.txt.gz"])

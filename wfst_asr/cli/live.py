@@ -41,7 +41,6 @@ def run_live(
         )
     if recording.is_unreadable:
         recording.load()  # which says why
-    work.decoder.warm()
     with ExitStack() as stack:
         append = stack.enter_context(appending(output))
         listener = _Listener(work, recording, append, [stack.enter_context(other.open()) for other in others])
