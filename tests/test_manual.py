@@ -21,6 +21,7 @@ PRINTED = {
     "docs/results.md": ["kitchen"],
     "docs/streaming.md": ["ended: False"],
     "docs/rescoring.md": ["dim the bedroom lamp to forty percent"],
+    "docs/transducers.md": ["hat\n"],
     "docs/kaldi.md": [],
     "docs/alignment.md": [],
     "docs/tuning.md": [],
