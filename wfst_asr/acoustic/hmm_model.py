@@ -77,19 +77,20 @@ class FrontEndStream:
         self._audio: tuple[Resampler, FrameStream] | None = None
 
     def accept(self, chunk: ArrayLike) -> Floats:
-        if not (self._audio or self._rate or np.ndim(chunk) == 1):
-            return self._score(checked_features(chunk, self._dim), False)
-        if self._audio is None:
-            front = self._model.require_front_end()
-            self._audio = Resampler(self._rate or front.sample_rate, front.sample_rate), front.stream()
-        resampler, framer = self._audio
-        return self._score(framer.accept(resampler.accept(to_samples(chunk))), False)
+        if self._audio or self._rate or np.ndim(chunk) == 1:
+            if self._audio is None:
+                front = self._model.require_front_end()
+                self._audio = Resampler(self._rate or front.sample_rate, front.sample_rate), front.stream()
+            resampler, framer = self._audio
+            chunk = framer.accept(resampler.accept(to_samples(chunk)))
+        return self._score(checked_features(chunk, self._dim), False)
 
     def finish(self) -> Floats:
-        if not self._audio:
-            return self._score(np.zeros((0, self._dim), np.float32), True)
-        resampler, framer = self._audio
-        return self._score(joined((framer.accept(resampler.finish()), framer.finish())), True)
+        rest = np.zeros((0, self._dim))
+        if self._audio:
+            resampler, framer = self._audio
+            rest = joined((framer.accept(resampler.finish()), framer.finish()))
+        return self._score(checked_features(rest, self._dim), True)
 
 
 def has_gaussians(mdl: Path) -> bool:

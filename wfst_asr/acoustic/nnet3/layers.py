@@ -5,7 +5,7 @@ affine layer takes its scales into its weights, so none of them costs anything w
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +55,7 @@ class Layer:
     relu: bool = False
     gain: Floats | None = None
     shift: Floats | None = None
-    addends: Sequence[Term] = field(default=())
+    addends: Sequence[Term] = ()
 
     def __post_init__(self) -> None:
         check_dim(self.dim)
@@ -179,6 +179,8 @@ def appended(values: Iterable[Value]) -> Value:
         terms += [term._replace(target=dim + term.target) for term in value.terms]
         biases.append(value.bias)
         dim = check_dim(dim + value.dim)
+        if len(terms) > MAX_TERMS:
+            break  # and is refused below
     check_dim(dim)
     return Value(terms, np.concatenate(biases))
 

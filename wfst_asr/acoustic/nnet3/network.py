@@ -13,6 +13,7 @@ from wfst_asr.acoustic.nnet3.schedule import schedule
 from wfst_asr.errors import FormatError
 from wfst_asr.native import pointer
 
+MAX_BYTES = 1 << 30  # of the weights, as they are laid out
 MAX_STREAM_BYTES = 1 << 28  # of the frames that all layers keep
 
 _PANEL = lib.NNET_PANEL
@@ -82,6 +83,8 @@ class _Numbers:
         start = self._size
         self.parts += [values.ravel(), np.zeros(-values.size % _PANEL, np.float32)]
         self._size += _rounded_up(values.size, _PANEL)
+        if 4 * self._size > MAX_BYTES:
+            raise FormatError(f"the network would need over {MAX_BYTES >> 20:,} MB; use a smaller one")
         return start
 
     def add_weights(self, layer: Layer, quantized: bool) -> int:

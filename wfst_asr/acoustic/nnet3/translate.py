@@ -13,7 +13,7 @@ from wfst_asr.acoustic.nnet3.folder import SCORE_ELSEWHERE
 from wfst_asr.acoustic.nnet3.layers import Layer, Value, appended, check_dim, require_dim
 from wfst_asr.errors import FormatError, UnsupportedError
 
-MAX_PARAMETERS = 1 << 28  # counted once for each node that uses them
+MAX_PARAMETERS = 1 << 27  # counted once for each node that uses them
 
 
 class Translation:
