@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from wfst_asr.acoustic.nemo_frontend import NemoFrontend
+from wfst_asr.errors import FormatError
 
 
 @pytest.mark.parametrize("n_samples", [800, 16000, 16159])
@@ -22,3 +23,9 @@ def test_silence_and_scraps_give_zeros(n_samples):
     np.testing.assert_array_equal(
         NemoFrontend().features(np.zeros(n_samples, np.float32)), np.zeros((n_samples // 160, 80))
     )
+
+
+@pytest.mark.parametrize("sizes", [{"hop": 0}, {"window": 513}, {"n_fft": 1 << 30}, {"n_mels": 1 << 30}])
+def test_impossible_sizes_are_refused(sizes):
+    with pytest.raises(FormatError, match="no front end has"):
+        NemoFrontend(**sizes)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 
-from wfst_asr import Decoder, FormatError, UnsupportedError
+from wfst_asr import Decoder, UnsupportedError, WfstAsrError
 from wfst_asr.acoustic.model import load_model
 from wfst_asr.acoustic.parakeet.model import MAX_SECONDS, Parakeet
 
@@ -30,7 +30,9 @@ SIZES = {
 VARIANTS = [
     {},
     {"attention_bias": False, "convolution_bias": False, "scale_input": False, "num_mel_bins": 128},
+    {"subsampling_conv_channels": 72},
     {"subsampling_factor": 4, "conv_kernel_size": 31, "num_attention_heads": 4, "num_hidden_layers": 1},
+    {"subsampling_factor": 2, "subsampling_conv_channels": 40, "num_hidden_layers": 1},
     {"hidden_size": 18, "subsampling_conv_kernel_size": 5, "hidden_act": "gelu", "subsampler_hidden_act": "silu"},
 ]
 
@@ -128,18 +130,30 @@ load_model(sys.argv[1]).encode(numpy.random.rand(8000)); print({'onnx', 'torch',
     assert_allclose(load_model(tmp_path).encode(samples), before + 1, atol=1e-5)
 
 
+def test_another_processor_or_runtime_gets_its_own_networks(tmp_path, monkeypatch):
+    saved(tmp_path, "CTC")
+    monkeypatch.setenv("WFST_ASR_CACHE", str(tmp_path / "cache"))
+    for fingerprint, n_entries in (("here", 1), ("here", 1), ("there", 2)):
+        monkeypatch.setattr("wfst_asr.acoustic.parakeet.model.fingerprint", fingerprint.split)
+        load_model(tmp_path).encode(sound(8000))
+        assert len(list(tmp_path.glob("cache/parakeet/*/encoder.onnx"))) == n_entries
+
+
 def test_bad_checkpoints_are_refused(tmp_path):
     saved(tmp_path, "CTC")
     path, config = tmp_path / "model.safetensors", json.loads((tmp_path / "config.json").read_text())
     weights = load_file(path)
 
-    def refuses(cause, error=FormatError):
-        with pytest.raises(error, match=cause):
+    def refuses(cause):
+        with pytest.raises(WfstAsrError, match=cause):
             load_model(tmp_path).encode(sound(8000))
 
     for change, cause in (
         ({"intermediate_size": 47}, r"linear1.bias has the shape \(48,\), and config.json calls for \(47,\)"),
         ({"num_hidden_layers": 10**9}, "no weights for encoder.layers.2"),
+        ({"hidden_size": 10**12}, "config.json calls for"),
+        ({"subsampling_factor": 0.001}, "its frames are 1e-05 s apart"),
+        ({"hidden_act": "mish"}, "its activation is 'mish'"),
         ({"num_attention_heads": "two"}, "JSON files are damaged"),
     ):
         (tmp_path / "config.json").write_text(
@@ -152,6 +166,6 @@ def test_bad_checkpoints_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     refuses("not a whole safetensors file")
     path.unlink()
-    refuses("no safetensors weights", UnsupportedError)
+    refuses("no safetensors weights")
     with pytest.raises(UnsupportedError, match="at most 40 s"):
         load_model(tmp_path).encode(np.zeros(41 * 16000, np.float32))

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from wfst_asr.acoustic.frontend import MAX_MEL_BINS, MAX_WINDOW
+from wfst_asr.errors import FormatError
 from wfst_asr.io.audio import Samples
 
 _LOG_GUARD, _DEVIATION_GUARD = 2.0**-24, 1e-5
@@ -27,14 +29,21 @@ class NemoFrontend:
     preemphasis: float = 0.97
     normalize: bool = True
 
+    def __post_init__(self) -> None:
+        if not (0 < self.hop <= self.window <= self.n_fft <= MAX_WINDOW and 0 < self.n_mels <= MAX_MEL_BINS):
+            raise FormatError(
+                f"no front end has {self.n_mels} mel bins, a hop of {self.hop}, a window of {self.window} and "
+                f"an FFT of {self.n_fft}; check the model's settings"
+            )
+
     def features(self, samples: Samples) -> NDArray[np.float32]:
         """Return [len(samples) // hop, n_mels] features of samples within ±1. Frame t is centred on sample t × hop."""
         if not (n_frames := len(samples) // self.hop):
             return np.zeros((0, self.n_mels), np.float32)
         emphasized = np.concatenate((samples[:1], samples[1:] - self.preemphasis * samples[:-1]), dtype=np.float32)
-        before = self.n_fft // 2 - (self.n_fft - self.window) // 2
-        frames = sliding_window_view(np.pad(emphasized, (before, self.window)), self.window)[:: self.hop][:n_frames]
-        spectra = np.fft.rfft(frames * np.hanning(self.window).astype(np.float32), self.n_fft)
+        frames = sliding_window_view(np.pad(emphasized, self.n_fft // 2), self.n_fft)[:: self.hop][:n_frames]
+        spare = self.n_fft - self.window
+        spectra = np.fft.rfft(frames * np.pad(np.hanning(self.window), (spare // 2, spare - spare // 2)).astype("f4"))
         features = np.log((np.square(spectra.real) + np.square(spectra.imag)) @ self._filters + _LOG_GUARD)
         if self.normalize:
             features -= features.mean(0, np.float64)

@@ -93,14 +93,12 @@ class OnnxBuilder:
             return self.op("com.microsoft.DynamicQuantizeMatMul", x, *_quantized(weight), None, bias)
         else:
             zero = 128 if floor is None else _FLOOR_STEPS if floor else 0
-            largest = self.op("ReduceMax", self.op("Abs", x) if floor is None else x, [1])
-            largest = self.op("Max", largest, -floor * (255 - zero) / zero if floor else _TINY)
-            step, zero_point = 1 / (255 - zero), np.uint8(zero)
-            x = self.op("QuantizeLinear", self.op("Div", x, largest), step, zero_point)
+            largest = self.op("ReduceMax", self.op("Abs", x) if floor is None else x, [1], keepdims=0)
+            steps = self.op("Max", self.op("Mul", largest, 1 / (255 - zero)), -floor / zero if floor else _TINY)
+            x = self.op("QuantizeLinear", x, steps, self.op("Expand", np.uint8(zero), self.op("Shape", steps)), axis=0)
             integers, scales = _quantized(weight)
-            y = self.op(
-                "Mul", self.op("com.microsoft.MatMulIntegerToFloat", x, integers, step, scales, zero_point), largest
-            )
+            y = self.op("com.microsoft.MatMulIntegerToFloat", x, integers, 1.0, scales, np.uint8(zero))
+            y = self.op("Mul", y, self.op("Unsqueeze", steps, [1]))
         return self.op("Add", y, bias) if bias.any() else y
 
     def save(self) -> None:

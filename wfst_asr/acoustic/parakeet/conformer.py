@@ -4,8 +4,8 @@ So there are no masks, and 1×1 convolutions are linear layers. Whatever is line
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +62,6 @@ class Conformer:
         self._net, self._weights, self._config, self._max_frames = net, weights, config, max_frames
         self._size, self._n_heads = config.hidden_size, config.num_attention_heads
         self._activation = ACTIVATIONS[config.hidden_act]
-        angles = np.outer(np.arange(max_frames - 1, -max_frames - 1, -1), 1e4 ** -np.arange(0, 1, 2 / self._size))
-        self._positions = np.stack((np.sin(angles), np.cos(angles)), -1).reshape(-1, self._size).astype(np.float32)
 
     def encode(self, features: Value) -> Value:
         net, x = self._net, self._subsample(features)
@@ -80,6 +78,13 @@ class Conformer:
             x = self._norm(f"{layer}.norm_out", x)
         return x
 
+    @cached_property
+    def _positions(self) -> Floats:
+        """The sinusoids of each distance from a key to a query, from the greatest down."""
+        distances = np.arange(self._max_frames - 1, -self._max_frames - 1, -1)
+        angles = np.outer(distances, 1e4 ** -(np.arange(0, self._size, 2) / self._size))
+        return np.stack((np.sin(angles), np.cos(angles)), -1).reshape(-1, self._size).astype(np.float32)
+
     def _norm(self, key: str, x: Value) -> Value:
         return self._net.op("LayerNormalization", x, *self._weights.layer(key, self._size), epsilon=_EPSILON)
 
@@ -89,17 +94,21 @@ class Conformer:
         n_steps, stride = int(math.log2(config.subsampling_factor)), config.subsampling_conv_stride
         key, strided = "encoder.subsampling.layers", {"strides": [stride] * 2, "pads": [(kernel - 1) // 2] * 4}
         activation, image = ACTIVATIONS[config.subsampler_hidden_act], net.op("Unsqueeze", features, [0, 1])
+
+        def depthwise(x: Value, weight: Floats, bias: Floats) -> Value:
+            return net.op("Conv", x, weight, bias, group=len(weight), **strided)
+
+        def kernels(number: int) -> tuple[Floats, Floats]:
+            return layer(f"{key}.{number}", channels, 1, kernel, kernel)
+
         # The first convolution's output is 3 MB a second. In groups of channels, it stays in the processor's cache.
-        first, groups = layer(f"{key}.0", channels, 1, kernel, kernel), range(_CHANNEL_GROUP, channels, _CHANNEL_GROUP)
-        parts = [activation(net, net.op("Conv", image, *each, **strided)) for each in _split(first, groups)]
-        for number in range(2, 3 * n_steps - 1, 3):
-            kernels = _split(layer(f"{key}.{number}", channels, 1, kernel, kernel), groups)
-            parts = [net.op("Conv", x, w, b, group=len(w), **strided) for x, (w, b) in zip(parts, kernels, strict=True)]
-            x = net.op(
-                "Conv", net.op("Concat", *parts, axis=1), *layer(f"{key}.{number + 1}", channels, channels, 1, 1)
-            )
-            parts, groups = [activation(net, x)], range(0)
+        parts = [activation(net, net.op("Conv", image, *group, **strided)) for group in _groups(*kernels(0))]
+        if n_steps > 1:
+            parts = [depthwise(part, *group) for part, group in zip(parts, _groups(*kernels(2)), strict=True)]
         x = net.op("Concat", *parts, axis=1)
+        for step in range(1, n_steps):
+            x = depthwise(x, *kernels(3 * step - 1)) if step > 1 else x
+            x = activation(net, net.op("Conv", x, *layer(f"{key}.{3 * step}", channels, channels, 1, 1)))
         bins = config.num_mel_bins // stride**n_steps
         weight, bias = layer("encoder.subsampling.linear", self._size, channels * bins)
         weight = weight.reshape(-1, channels, bins).swapaxes(1, 2).reshape(self._size, -1)
@@ -170,5 +179,5 @@ class Conformer:
         return net.linear(self._activation(net, x), weight, bias, self._activation.floor)
 
 
-def _split(layer: tuple[Floats, Floats], starts: range) -> Iterator[tuple[Floats, Floats]]:
-    return zip(np.split(layer[0], starts), np.split(layer[1], starts), strict=True)
+def _groups(weight: Floats, bias: Floats) -> list[tuple[Floats, Floats]]:
+    return [(weight[n : n + _CHANNEL_GROUP], bias[n : n + _CHANNEL_GROUP]) for n in range(0, len(bias), _CHANNEL_GROUP)]

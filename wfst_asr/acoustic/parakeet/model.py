@@ -20,7 +20,8 @@ from wfst_asr.io.utterance import Matrix
 
 MAX_SECONDS = 40  # of one call of the encoder, whose table of relative positions is made beforehand
 
-_TRANSLATION = 2  # raise it when the translation changes, so that cached networks are made again
+_MIN_FRAME_SHIFT = 0.01
+_TRANSLATION = 3  # raise it when the translation changes, so that cached networks are made again
 
 State = NDArray[np.float32]  # the predictor's output, and then the hidden state and the cell of each LSTM layer
 
@@ -46,6 +47,8 @@ class Parakeet(OfflineModel, HubModel):
                 int(given.get("n_fft", usual.n_fft)),
                 float(given.get("preemphasis", usual.preemphasis) or 0),
             )
+            if self.frame_shift < _MIN_FRAME_SHIFT:
+                raise ValueError(f"its frames are {self.frame_shift:g} s apart")
             if self.config["architectures"][0].endswith("CTC"):
                 self.topology, self.width = "ctc", self.units.n_columns
             else:

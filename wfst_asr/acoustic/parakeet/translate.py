@@ -14,6 +14,7 @@ from wfst_asr.acoustic.onnx_builder import OnnxBuilder
 from wfst_asr.acoustic.parakeet.checkpoint import Checkpoint
 from wfst_asr.acoustic.parakeet.conformer import ACTIVATIONS, Conformer, ConformerConfig
 from wfst_asr.acoustic.runtime import prepack
+from wfst_asr.errors import UnsupportedError
 
 _REPORT_SECONDS = 3.0
 
@@ -27,6 +28,9 @@ def translate(
     with blaming_json(name):
         names = {field.name for field in fields(ConformerConfig)}
         sizes = ConformerConfig(**{key: value for key, value in config["encoder_config"].items() if key in names})
+        for activation in (sizes.hidden_act, sizes.subsampler_hidden_act, config.get("hidden_act", "relu")):
+            if activation not in ACTIVATIONS:
+                raise UnsupportedError(f"{name}: its activation is {activation!r}; use one of {', '.join(ACTIVATIONS)}")
         net = OnnxBuilder(folder / "encoder.onnx", quantize)
         x = Conformer(net, weights, sizes, max_frames).encode(net.input("features", ["frames", sizes.num_mel_bins]))
         if config["architectures"][0].endswith("CTC"):
