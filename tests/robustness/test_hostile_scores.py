@@ -57,6 +57,7 @@ def test_options_at_their_limits_give_a_well_formed_result(voice, graph_and_list
     (graph, lists), rng = graph_and_lists, np.random.default_rng(0)
     for _ in range(12):
         options = {o.name: o.metadata["range"][rng.integers(2)] for o in fields(Options) if rng.random() < 0.4}
+        options.pop("ilm_weight", None)  # only a transducer takes one
         if options.get("max_active") != 1:
             options["max_active"] = 300
         check(Decoder(graph, **options, **lists), voice("call al"))

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.backtrace.best_path import BestPath
 from wfst_asr.backtrace.words import Backtracer, WordHypothesis
@@ -12,15 +12,30 @@ from wfst_asr.graph.packed import NO_OLABEL
 from wfst_asr.lattice import Lattice
 from wfst_asr.lattice.arcs import WordArcs, arcs_of, join_words, steps_of
 from wfst_asr.lattice.confidence import Calibration
+from wfst_asr.ragged import Ints
 from wfst_asr.search.search import BACKPOINTER, Backpointers
 
 MAX_WAYS, MAX_SPELLED_WAYS = 1000, 32  # into one node; the second holds where words may be spelled out
 
 
+class Steps(NamedTuple):
+    """The backpointers along a lattice's arcs, which share them."""
+
+    backpointers: Backpointers
+    indices: Ints
+
+    def take(self, steps: ArrayLike) -> Backpointers:
+        """Return some steps, each with only its own cost."""
+        chain = self.backpointers.take(self.indices.take(np.asarray(steps)))
+        with np.errstate(invalid="ignore"):  # absurd scores may have overflowed
+            chain["cost"] -= self.backpointers["cost"][chain["previous"]]
+        return chain
+
+
 class Alternatives(NamedTuple):
     lattice: Lattice
     entries: list[WordHypothesis]  # what each of its words is
-    steps: Backpointers
+    steps: Steps
     judge: Lattice  # gives confidences: the same lattice, unless that has been cut down to a few sentences
     lm_costs: NDArray[np.float64] | None = None  # by arc, once it has been rescored
 
@@ -37,7 +52,7 @@ class Alternatives(NamedTuple):
         options = backtracer.options
         ways = MAX_SPELLED_WAYS if backtracer.graph.language.spelling and not options.closed_vocabulary else MAX_WAYS
         joined = join_words(backtracer.search_graph, backpointers, margins, options.lattice_beam, ways)
-        arcs, steps = arcs_of(joined), steps_of(joined)
+        arcs, steps = arcs_of(joined), Steps(backpointers, steps_of(joined))
         entries = _name_words(backtracer, names, arcs, steps)
         lattice = Lattice(
             arcs,
@@ -61,7 +76,7 @@ class Alternatives(NamedTuple):
         return BestPath(best.search_graph, chain, self.lattice.cost(arcs), best.frames, best.complete, best.first_frame)
 
 
-def _name_words(backtracer: Backtracer, names: Names, arcs: WordArcs, steps: Backpointers) -> list[WordHypothesis]:
+def _name_words(backtracer: Backtracer, names: Names, arcs: WordArcs, steps: Steps) -> list[WordHypothesis]:
     """Renumber the arcs' words from 0, and return what each is."""
     spoken = np.flatnonzero(arcs["word"] >= 0)
     keys = np.where(arcs["spelled"], ~arcs["letters"], arcs["word"])[spoken]  # negative for a spelling

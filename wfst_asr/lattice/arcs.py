@@ -10,7 +10,7 @@ from wfst_asr.errors import UnsupportedError
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints
-from wfst_asr.search.search import BACKPOINTER, Backpointers, SearchGraph, copied
+from wfst_asr.search.search import Backpointers, SearchGraph, copied
 
 MAX_ARCS = 20_000_000  # of a lattice that is being rescored
 
@@ -35,8 +35,8 @@ def arcs_of(lattice: Any) -> WordArcs:
     return np.frombuffer(bytearray(ffi.buffer(lattice.arcs, lattice.n_arcs * WORD_ARC.itemsize)), WORD_ARC)
 
 
-def steps_of(lattice: Any) -> Backpointers:
-    return copied(lattice.steps, lattice.n_steps, BACKPOINTER)
+def steps_of(lattice: Any) -> Ints:
+    return copied(lattice.steps, lattice.n_steps, np.dtype(np.int32))
 
 
 def costs_of(arcs: WordArcs) -> NDArray[np.float64]:

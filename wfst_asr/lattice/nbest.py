@@ -21,8 +21,10 @@ def distinct_paths(arcs: WordArcs, words: Sequence[Sequence[str]]) -> Iterator[l
     sources, targets = arcs["source"][alive], arcs["target"][alive]
     detours = costs_of(arcs)[alive] + to_end[targets] - to_end[sources]
     order = np.lexsort((detours, sources))
-    first_of = np.searchsorted(sources[order], np.arange(len(to_end) + 1)).tolist()
-    rows = list(zip(*(a[order].tolist() for a in (alive, sources, targets, arcs["word"][alive], detours)), strict=True))
+    # A memoryview is as quick to index as a list, and makes no objects for the arcs that are never looked at.
+    first_of = np.searchsorted(sources[order], np.arange(len(to_end) + 1)).data
+    arc_of, source_of, target_of, word_of = (a[order].data for a in (alive, sources, targets, arcs["word"][alive]))
+    detour_of: Any = detours[order].data
     final, tick = len(to_end) - 1, count()
 
     prefixes: dict[tuple[int, str], int] = {}
@@ -31,15 +33,15 @@ def distinct_paths(arcs: WordArcs, words: Sequence[Sequence[str]]) -> Iterator[l
     while queue:
         _, _, row, excess, prefix, trail = heappop(queue)
         while True:
-            arc, source, target, word, detour = rows[row]
-            if row + 1 < first_of[source + 1]:
-                heappush(queue, (excess + rows[row + 1][4], next(tick), row + 1, excess, prefix, trail))
-            for part in words[word]:
+            target = target_of[row]
+            if row + 1 < first_of[source_of[row] + 1]:
+                heappush(queue, (excess + detour_of[row + 1], next(tick), row + 1, excess, prefix, trail))
+            for part in words[word_of[row]]:
                 prefix = prefixes.setdefault((prefix, part), len(prefixes) + 1)
             if (target, prefix) in visited:
                 break
             visited.add((target, prefix))
-            row, excess, trail = first_of[target], excess + detour, (arc, trail)
+            row, excess, trail = first_of[target], excess + detour_of[row], (arc_of[row], trail)
             if target == final:
                 yield _unrolled(trail)
                 break

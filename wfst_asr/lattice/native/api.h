@@ -20,13 +20,13 @@ typedef struct {
 
 typedef struct {
     WordArc *arcs;
-    Backpointer *steps; /* the search's, but each with only its own cost */
+    int32_t *steps; /* indices of the search's backpointers */
     int32_t n_arcs, n_steps;
 } WordLattice;
 
 /* Join the search's backpointers into words, keeping the arcs on paths within `beam` of the best. Only the `max_ways`
- * best into a node are kept, since spellings multiply with each letter. The first is the one that the search took. NULL
- * means that memory ran out. */
+ * best into a node are kept, since spellings multiply with each letter. The first is the one that the search took. Its
+ * work is bounded for each frame, by narrowing both limits where it must. NULL means that memory ran out. */
 WordLattice *lattice_of(const SearchGraph *graph, const Backpointer *backpointers, int32_t n_backpointers,
                         const FrameMargin *margins, int32_t n_margins, float beam, int32_t max_ways);
 void lattice_free(WordLattice *lattice);

@@ -2,8 +2,15 @@
  * sweep carries to each backpointer the cheapest way there from each such node. A step is a backpointer as an arc. */
 #include "common/arrays.h"
 #include "common/numbers.h"
+#include "common/select.h"
 #include "lattice/native/word_arcs.h"
 #include "search/native/spans.h"
+
+/* Each step of an arc is a unit of work, and so is each way beyond the MIN_WAYS that a rival needs. Frames earn
+ * WORK_PER_FRAME, and twice SPARE_WORK can be saved up. As the savings fall below SPARE_WORK the sweep keeps fewer
+ * ways, and below half of that it narrows its beam too. */
+enum { WORK_PER_FRAME = 1000, SPARE_WORK = 500000, MIN_WAYS = 2 };
+enum { FEW_WAYS = 1 << 14 }; /* which stay in the processor's cache, and are not worth forgetting */
 
 /* A way from a node to a backpointer, with no word between. */
 typedef struct {
@@ -19,6 +26,8 @@ typedef struct {
     float slack;                 /* what the best path through it costs above the best of all */
     int32_t next_step;           /* which that path takes from it */
     int32_t first_way, last_way; /* sorted by node */
+    int32_t oldest;              /* the first backpointer whose ways it or any later one goes back to */
+    bool on_best_path;
 } Junction;
 
 typedef struct {
@@ -28,11 +37,15 @@ typedef struct {
     int32_t n_backpointers, n_margins;
     float beam;
     int32_t max_ways;
+    int64_t savings;
+    float *ranking; /* room for the excesses of one junction's ways */
     Junction *junctions;
     Way *ways;
+    NodeArcs *nodes;
     int32_t n_ways, n_nodes;
+    Backpointer *path; /* the steps of one arc, each with only its own cost */
     WordLattice *lattice;
-    int64_t ways_capacity, arcs_capacity, steps_capacity;
+    int64_t ranking_capacity, ways_capacity, nodes_capacity, path_capacity, arcs_capacity, steps_capacity;
 } Sweep;
 
 /* Extend a hash of letters, which is the same whichever pieces they were heard in. */
@@ -69,6 +82,47 @@ static void find_slacks(Sweep *sweep) {
             from->next_step = step;
         }
     }
+    for (int32_t i = sweep->n_backpointers - 1; i > 0; i = backpointers[i].previous)
+        junctions[i].on_best_path = true;
+}
+
+static bool is_node(const Sweep *sweep, int32_t index) {
+    return !index || sweep->backpointers[index].olabel >= 0 || index == sweep->n_backpointers - 1;
+}
+
+/* Return the earliest node from which a way may come to the start of a step. */
+static int32_t origin_of(const Sweep *sweep, int32_t step) {
+    const int32_t from = sweep->backpointers[step].previous;
+    return is_node(sweep, from) ? from : sweep->junctions[from].oldest;
+}
+
+static void find_oldest(Sweep *sweep) {
+    Junction *junctions = sweep->junctions;
+    for (int32_t step = 1; step < sweep->n_backpointers; step++) {
+        junctions[step].oldest = origin_of(sweep, step);
+        Junction *join = junctions + arrival(sweep->backpointers, step);
+        join->oldest = min_int(join->oldest, junctions[step].oldest);
+    }
+    for (int32_t i = sweep->n_backpointers - 2; i > 0; i--)
+        junctions[i].oldest = min_int(junctions[i].oldest, junctions[i + 1].oldest);
+}
+
+/* Drop the ways that nothing from backpointer `index` on will extend, once they are many and most of all. */
+static void forget_old_ways(Sweep *sweep, int32_t index) {
+    Junction *oldest = sweep->junctions + sweep->junctions[index].oldest;
+    const int32_t n_old = oldest->first_way;
+    if (n_old < max_int(sweep->n_ways / 2, FEW_WAYS))
+        return;
+    sweep->n_ways -= n_old;
+    for (int32_t i = 0; i < sweep->n_ways; i++) {
+        sweep->ways[i] = sweep->ways[n_old + i];
+        if (sweep->ways[i].before >= 0)
+            sweep->ways[i].before -= n_old;
+    }
+    for (Junction *junction = oldest; junction < sweep->junctions + index; junction++) {
+        junction->first_way -= n_old;
+        junction->last_way -= n_old;
+    }
 }
 
 static Way extended(const Sweep *sweep, int32_t index, int32_t step) {
@@ -98,12 +152,31 @@ static void offer_way(Sweep *sweep, const Junction *junction, Way way) {
     sweep->ways[sweep->n_ways++] = way;
 }
 
-static void drop_worst_way(Sweep *sweep, const Junction *junction) {
-    Way *worst = sweep->ways + junction->first_way, *end = sweep->ways + sweep->n_ways;
-    for (Way *way = worst + 1; way < end; way++)
-        worst = is_better(worst, way) ? way : worst;
-    memmove(worst, worst + 1, (size_t)(end - worst - 1) * sizeof *worst);
-    sweep->n_ways--;
+static float rank_of(const Way *way) { return way->is_best ? -INFINITY : way->excess; }
+
+static bool keep_best_ways(Sweep *sweep, const Junction *junction, int32_t max_ways) {
+    Way *ways = sweep->ways + junction->first_way;
+    const int32_t n = sweep->n_ways - junction->first_way;
+    if (n <= max_ways)
+        return true;
+    if (!RESERVE(sweep->ranking, sweep->ranking_capacity, n))
+        return false;
+    for (int32_t i = 0; i < n; i++)
+        sweep->ranking[i] = rank_of(ways + i);
+    Selection best = select_least(sweep->ranking, n, max_ways);
+    sweep->n_ways = junction->first_way;
+    for (int32_t i = 0; i < n; i++)
+        if (is_selected(&best, rank_of(ways + i)))
+            sweep->ways[sweep->n_ways++] = ways[i];
+    return true;
+}
+
+/* Return the share of something that the sweep can afford, if `ample` savings afford all of it. */
+static float affordable(const Sweep *sweep, int32_t ample) {
+    if (sweep->savings >= ample)
+        return 1;
+    const float saved = max_float((float)sweep->savings / (float)ample, 0);
+    return saved * saved * saved; /* steep, as the paths that crowd a lattice differ by little */
 }
 
 /* Merge, by node, the ways along the one or two steps into backpointer `index`. */
@@ -115,7 +188,11 @@ static bool find_ways(Sweep *sweep, int32_t index) {
     const int64_t n = (int64_t)left.last_way - left.first_way + right.last_way - right.first_way;
     if (!RESERVE(sweep->ways, sweep->ways_capacity, sweep->n_ways + n + 1))
         return false;
+    const float beam = affordable(sweep, SPARE_WORK / 2) * sweep->beam;
     junction->first_way = sweep->n_ways;
+    junction->last_way = sweep->n_ways;
+    if (sweep->savings < SPARE_WORK / 2 && !junction->on_best_path && !(junction->slack < beam))
+        return true;
     for (int64_t i = 0; i < n; i++) {
         const bool from_left = right.first_way == right.last_way ||
                                (left.first_way < left.last_way &&
@@ -123,23 +200,27 @@ static bool find_ways(Sweep *sweep, int32_t index) {
         Junction *from = from_left ? &left : &right;
         const Way way = extended(sweep, from->first_way, from_left ? index : index + 1);
         from->first_way++;
-        if (way.excess + junction->slack <= sweep->beam || way.is_best)
+        if (way.excess + junction->slack <= beam || way.is_best)
             offer_way(sweep, junction, way);
     }
-    while (sweep->n_ways - junction->first_way > sweep->max_ways)
-        drop_worst_way(sweep, junction);
+    const int32_t max_ways = (int32_t)(affordable(sweep, SPARE_WORK) * (float)sweep->max_ways);
+    if (!keep_best_ways(sweep, junction, max_int(max_ways, MIN_WAYS)))
+        return false;
+    sweep->savings -= max_int(sweep->n_ways - junction->first_way - MIN_WAYS, 0);
     junction->last_way = sweep->n_ways;
     return true;
 }
 
-/* Copy a step, with only its own cost, to `position` beyond the lattice's steps so far. */
+/* Put a step at `position` in the arc that is being made. */
 static bool put_step(Sweep *sweep, int32_t position, int32_t step) {
     WordLattice *lattice = sweep->lattice;
     const int64_t index = (int64_t)lattice->n_steps + position;
-    if (!RESERVE(lattice->steps, sweep->steps_capacity, index + 1))
+    if (!RESERVE(lattice->steps, sweep->steps_capacity, index + 1) ||
+        !RESERVE(sweep->path, sweep->path_capacity, position + 1))
         return false;
-    lattice->steps[index] = sweep->backpointers[step];
-    lattice->steps[index].cost -= sweep->backpointers[sweep->backpointers[step].previous].cost;
+    lattice->steps[index] = step;
+    sweep->path[position] = sweep->backpointers[step];
+    sweep->path[position].cost -= sweep->backpointers[sweep->backpointers[step].previous].cost;
     return true;
 }
 
@@ -160,7 +241,7 @@ static float acoustic_cost(const Backpointer *step) { return (float)(step->cost 
 static void describe_arc(const Sweep *sweep, WordArc *arc, int32_t labelled, int32_t n) {
     const SearchGraph *graph = sweep->graph;
     const int32_t offset = sweep->lattice->n_steps;
-    const Backpointer *path = sweep->lattice->steps + offset;
+    const Backpointer *path = sweep->path;
     const int32_t first = arc->source ? end_of_word(graph, path, n, 0) : 1;
     const Span span = measure_span(graph, path, first, labelled, end_of_word(graph, path, n, labelled));
     for (int32_t i = 1; i <= labelled; i++) {
@@ -207,18 +288,25 @@ static bool add_arc(Sweep *sweep, const Way *way, int32_t index) {
         if (is_past_word(sweep->graph, sweep->backpointers + step, &owed))
             break;
     }
-    if (!RESERVE(lattice->arcs, sweep->arcs_capacity, (int64_t)lattice->n_arcs + 1))
+    if (!RESERVE(lattice->arcs, sweep->arcs_capacity, (int64_t)sweep->nodes[sweep->n_nodes].last + 1))
         return false;
     WordArc arc = {.source = way->node, .target = sweep->n_nodes};
     describe_arc(sweep, &arc, labelled, n);
-    lattice->arcs[lattice->n_arcs++] = arc;
-    lattice->n_steps += n;
+    if (add_unless_repeat(lattice->arcs, sweep->nodes, arc))
+        lattice->n_steps += n;
+    sweep->savings -= n;
     return true;
 }
 
 /* End the ways to backpointer `index` in a new node, the best first. One new way leads on from there. */
 static bool add_node(Sweep *sweep, int32_t index) {
     Junction *junction = sweep->junctions + index;
+    if (index && junction->first_way == junction->last_way)
+        return true;
+    if (!RESERVE(sweep->nodes, sweep->nodes_capacity, (int64_t)sweep->n_nodes + 1))
+        return false;
+    const int32_t n_arcs = index ? sweep->nodes[sweep->n_nodes - 1].last : 0;
+    sweep->nodes[sweep->n_nodes] = (NodeArcs){.first = n_arcs, .last = n_arcs};
     for (int is_best = 1; is_best >= 0; is_best--)
         for (int32_t i = junction->first_way; i < junction->last_way; i++)
             if (sweep->ways[i].is_best == is_best && !add_arc(sweep, sweep->ways + i, index))
@@ -232,29 +320,36 @@ static bool add_node(Sweep *sweep, int32_t index) {
 
 static bool run_sweep(Sweep *sweep) {
     const int32_t n = sweep->n_backpointers;
-    if (!sweep->junctions || !sweep->lattice || !RESERVE(sweep->ways, sweep->ways_capacity, n) ||
-        !RESERVE(sweep->lattice->steps, sweep->steps_capacity, n))
+    if (!sweep->junctions || !sweep->lattice || !RESERVE(sweep->ways, sweep->ways_capacity, 1))
         return false;
     find_slacks(sweep);
+    find_oldest(sweep);
     if (!add_node(sweep, 0))
         return false;
     for (int32_t i = 1; i < n; i += sweep->backpointers[i].olabel == JOIN ? 2 : 1) {
-        const bool is_node = sweep->backpointers[i].olabel >= 0 || i == n - 1;
-        if (!find_ways(sweep, i) || (is_node && !add_node(sweep, i)))
+        sweep->savings += (int64_t)WORK_PER_FRAME * (sweep->backpointers[i].frame - sweep->backpointers[i - 1].frame);
+        if (sweep->savings > 2 * SPARE_WORK)
+            sweep->savings = 2 * SPARE_WORK;
+        forget_old_ways(sweep, i);
+        if (!find_ways(sweep, i) || (is_node(sweep, i) && !add_node(sweep, i)))
             return false;
     }
+    drop_dead_ends(sweep->lattice, sweep->nodes, sweep->n_nodes - 1);
     return true;
 }
 
 WordLattice *lattice_of(const SearchGraph *graph, const Backpointer *backpointers, int32_t n_backpointers,
                         const FrameMargin *margins, int32_t n_margins, float beam, int32_t max_ways) {
-    Sweep sweep = {graph, backpointers, margins, n_backpointers, n_margins, beam, .max_ways = max_ways};
+    Sweep sweep = {graph, backpointers, margins, n_backpointers, n_margins, beam, max_ways, .savings = 2 * SPARE_WORK};
     sweep.junctions = malloc((size_t)n_backpointers * sizeof *sweep.junctions);
     sweep.lattice = calloc(1, sizeof *sweep.lattice);
     const bool swept = run_sweep(&sweep);
     free(sweep.junctions);
     free(sweep.ways);
-    if (swept && drop_repeats(sweep.lattice))
+    free(sweep.ranking);
+    free(sweep.nodes);
+    free(sweep.path);
+    if (swept)
         return sweep.lattice;
     lattice_free(sweep.lattice);
     return NULL;

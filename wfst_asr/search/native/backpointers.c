@@ -1,7 +1,12 @@
 /* The backpointers that tokens leave behind, which are a lattice: joining its paths, and collecting its garbage. */
+#include "common/select.h"
 #include "search/native/tokens.h"
 
 enum { SMALL_SEARCH = 256 }; /* tokens; see join_paths */
+
+/* A lattice may have JOINS_PER_FRAME on average, and SPARE_JOINS more. Speech needs a few a frame. Joins in the last
+ * UNDECIDED_FRAMES are not counted: there is no telling yet which of them lead anywhere. */
+enum { JOINS_PER_FRAME = 32, SPARE_JOINS = 20000, UNDECIDED_FRAMES = 16 };
 
 /* Make room for two, which is what a join takes. */
 bool grow_backpointers(Search *search) {
@@ -43,11 +48,13 @@ INLINE GcSlot *gc_slot(GcSlot *slots, int32_t last_tenured, int32_t index) {
 
 INLINE void reach(GcSlot *slot, float slack) { slot->slack = min_float(slack, slot->slack); }
 
-/* Find the backpointers that tokens' paths use, and cut the alternatives that exceed the lattice beam. */
-static void mark_reachable(Search *search) {
+/* Find the backpointers that tokens' paths use, and cut the alternatives that exceed the lattice beam. Return the
+ * number of joins that are left up to `last_frame`. */
+static int32_t mark_reachable(Search *search, int32_t last_frame) {
     Backpointer *backpointers = search->backpointers;
     GcSlot *slots = search->gc_slots;
     const int32_t tenured = search->last_tenured;
+    int32_t n_joins = 0;
     for (int32_t i = tenured; i < search->n_backpointers; i++)
         slots[i - tenured].slack = INFINITY;
     for (int32_t i = 0; i < search->current.n; i++)
@@ -63,9 +70,56 @@ static void mark_reachable(Search *search) {
         if (slack < search->options.lattice_beam) {
             reach(gc_slot(slots, tenured, i + 1), slack);
             reach(gc_slot(slots, tenured, backpointers[i + 1].previous), slack);
+            n_joins += backpointers[i].frame <= last_frame;
         } else {
             backpointers[i].olabel = NO_OLABEL;
         }
+    }
+    return n_joins;
+}
+
+/* Return the slack of the second path into backpointer `index`: INFINITY unless that is a join that is still marked. */
+static float join_slack(const Search *search, int32_t index) {
+    return search->backpointers[index].olabel == JOIN ? search->gc_slots[index + 1 - search->last_tenured].slack
+                                                      : INFINITY;
+}
+
+/* Cut all but the best JOINS_PER_FRAME among some marked backpointers. */
+static void thin_frame(Search *search, int32_t first, int32_t end) {
+    if (!check_memory(search, RESERVE(search->ranking, search->ranking_capacity, end - first)))
+        return;
+    int32_t n = 0;
+    for (int32_t i = first; i < end; i++) {
+        search->ranking[n] = join_slack(search, i);
+        n += search->ranking[n] < INFINITY;
+    }
+    if (n <= JOINS_PER_FRAME)
+        return;
+    Selection best = select_least(search->ranking, n, JOINS_PER_FRAME);
+    for (int32_t i = end - 1; i >= first; i--)
+        if (search->backpointers[i].olabel == JOIN && !is_selected(&best, join_slack(search, i)))
+            search->backpointers[i].olabel = NO_OLABEL;
+}
+
+static void thin_joins(Search *search, int32_t last_frame) {
+    const Backpointer *backpointers = search->backpointers;
+    int32_t first = search->last_tenured + 1;
+    while (first < search->n_backpointers && backpointers[first].frame <= last_frame) {
+        int32_t end = first + 1;
+        while (end < search->n_backpointers && backpointers[end].frame == backpointers[first].frame)
+            end++;
+        thin_frame(search, first, end);
+        first = end;
+    }
+}
+
+/* Where scores say little, the lattice beam keeps all. The frames with most joins then get a narrower one. */
+static void mark_within_limit(Search *search) {
+    const int32_t last_frame = search->current.n > 1 ? search->frame - UNDECIDED_FRAMES : search->frame;
+    const int64_t n_frames = max_int(last_frame - search->backpointers[search->last_tenured].frame, 0);
+    if (mark_reachable(search, last_frame) > JOINS_PER_FRAME * n_frames + SPARE_JOINS) {
+        thin_joins(search, last_frame);
+        mark_reachable(search, last_frame);
     }
 }
 
@@ -77,7 +131,7 @@ void drop_unreachable(Search *search) {
     const int32_t tenured = search->last_tenured, n = search->n_backpointers;
     if (!check_memory(search, RESERVE(search->gc_slots, search->gc_slots_capacity, n - tenured)))
         return;
-    mark_reachable(search);
+    mark_within_limit(search);
     int32_t n_kept = tenured + 1;
     for (int32_t i = tenured + 1; i < n; i++)
         if (search->gc_slots[i - tenured].slack < INFINITY) {

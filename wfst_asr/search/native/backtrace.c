@@ -34,7 +34,7 @@ static int32_t read_path(Search *search, int32_t first, int32_t last, int32_t st
         .spans = search->spans,
         .words = search->words,
         .n_path = n,
-        .frames = search->frame,
+        .frames = search->frame + search->n_flat,
         .cost = search->backpointers[last].cost + search->score_offset,
     };
     list_words(search);

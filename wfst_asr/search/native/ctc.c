@@ -30,6 +30,7 @@ INLINE void read_letter(Search *search, const Token *from, PendingLetters pendin
 }
 
 static void arrive(Search *search, Token *token, const PendingLetters *pending) {
+    search->work_debt++;
     if (!(token->cost < search->next_cutoff))
         return;
     if (pending->letter < pending->end)
@@ -100,6 +101,8 @@ static void try_binned_labels(Search *search, const Token *token, const Token *e
             usable = UINT32_MAX >> (MAX_BINNED_LABELS - search->n_labels);
         while (usable && try_label(search, token, search->labels + lowest_bit(usable)))
             usable &= usable - 1;
+        if (RARELY(search->next.n > search->prune_next_at))
+            prune_next(search);
     }
 }
 
@@ -118,6 +121,9 @@ void ctc_step(Search *search) {
         return;
     }
     for (const Token *token = best + 1; token < end; token++)
-        if (token->cost < search->current_cutoff)
+        if (token->cost < search->current_cutoff) {
             try_labels(search, token);
+            if (RARELY(search->next.n > search->prune_next_at))
+                prune_next(search);
+        }
 }

@@ -28,9 +28,9 @@ static int32_t hmm_speech_end(const Search *search) {
 
 bool at_endpoint(Search *search, int32_t endpoint_frames) {
     const int64_t speech_end = is_ctc(&search->graph) ? ctc_speech_end(search) : hmm_speech_end(search);
-    const int64_t silence = search->frame - speech_end;
+    const int64_t frames = (int64_t)search->frame + search->n_flat, silence = frames - speech_end;
     if (!speech_end)
         return silence >= MAX_LEADING_SILENCE * (int64_t)endpoint_frames;
     return silence >= endpoint_frames ||
-           (double)silence * search->frame >= LONG_UTTERANCE * (double)endpoint_frames * endpoint_frames;
+           (double)silence * frames >= LONG_UTTERANCE * (double)endpoint_frames * endpoint_frames;
 }

@@ -66,6 +66,11 @@ static float list_moves(Search *search, Frame frame, float cutoff) {
             untried[n_untried] = (Candidate){move.arc + 1, move.token, move.cost};
             n_untried += (round < tokens[move.token].state->emitting) & (cost + frame.least_pruning_cost < cutoff);
         }
+        search->moves.n = n_moves;
+        if (RARELY(n_moves > crowd_size(search))) {
+            cutoff = prune_candidates(search, &search->moves, cutoff);
+            n_moves = search->moves.n;
+        }
     }
     search->moves.n = n_moves;
     return cutoff;
@@ -149,8 +154,7 @@ static void end_words(Search *search, Frame frame) {
         search->next_cutoff = cutoff;
 }
 
-void hmm_step(Search *search) {
-    const Frame frame = dequeue_frame(search);
+void hmm_step(Search *search, Frame frame) {
     if (!make_room(search, &search->loops, search->current.n) ||
         !make_room(search, &search->untried, search->current.n))
         return;

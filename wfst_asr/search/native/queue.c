@@ -31,6 +31,7 @@ bool enqueue_row(Search *search) {
     FrameQueue *queue = &search->queue;
     const int32_t index = ring_index(queue, queue->n);
     queue->best_scores[index] = search->best_score;
+    queue->are_flat[index] = is_flat(search);
     scores_to_costs(search->row, search->best_score, search->graph.n_columns, row_at(search, index));
     queue->n++;
     return queue->n == queue->size;
@@ -51,7 +52,7 @@ static void fill_lanes(Search *search) {
 Frame dequeue_frame(Search *search) {
     FrameQueue *queue = &search->queue;
     const float *costs = row_at(search, queue->first);
-    Frame frame = {costs, costs, 0};
+    Frame frame = {costs, costs, 0, queue->are_flat[queue->first]};
     if (queue->look_ahead) {
         if (queue->lane == queue->n_lanes)
             fill_lanes(search);

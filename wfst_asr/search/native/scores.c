@@ -3,6 +3,11 @@
 
 enum { BLOCK = 32 }; /* columns, for the bits of a mask */
 
+/* In speech, a row's best score is far above its median: by 3.8 nats at least in the CTC tuning sets, noisy ones too,
+ * and by 14 for a GMM. An HMM's scores may have been scaled down tenfold. A few columns may well tie in speech. */
+static const float FLAT_RANGE = 1, HMM_FLAT_RANGE = 0.25f;
+enum { FLAT_COLUMNS = 16 };
+
 /* IEEE 754. A float16 has 13 bits less of mantissa than a float32, and an exponent whose bias is 15 and not 127. */
 enum {
     FLOAT_INFINITY = 0x7F800000,
@@ -94,12 +99,40 @@ VECTORISED int32_t list_columns(const Search *search, float beam, Label *labels)
     return n;
 }
 
-/* The blank is always listed, so that a token can wait out a frame that the graph has no use for. */
-void list_labels(Search *search, float beam) {
+VECTORISED int32_t count_from(const float *row, int32_t n, float threshold) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < n; i++)
+        count += row[i] >= threshold;
+    return count;
+}
+
+/* A flat row has half of its columns, and at least FLAT_COLUMNS, near its best; or more than two, all equal. */
+bool is_flat(const Search *search) {
+    const int32_t n = search->graph.n_columns;
+    const float range = is_ctc(&search->graph) ? FLAT_RANGE : HMM_FLAT_RANGE;
+    const int32_t n_near = count_from(search->row, n, search->best_score - range);
+    return n_near >= max_int(n / 2, FLAT_COLUMNS) ||
+           (n_near == n && n > 2 && count_from(search->row, n, search->best_score) == n);
+}
+
+/* The blank is always listed, so that a token can wait out a frame that the graph has no use for. In a flat frame it is
+ * the only label, and as good as any. */
+bool list_labels(Search *search, float beam) {
     const int32_t blank = search->graph.blank;
-    search->labels[0] = (Label){blank, search->best_score - search->row[blank] + search->options.blank_penalty};
-    search->n_labels = 1 + list_columns(search, beam, search->labels + 1);
-    sort_labels(search->labels, search->n_labels);
+    Label *labels = search->labels;
+    labels[0] = (Label){blank, search->best_score - search->row[blank] + search->options.blank_penalty};
+    int32_t n = list_columns(search, beam, labels + 1);
+    const bool may_be_flat = n + 1 >= search->graph.n_columns / 2 || beam <= FLAT_RANGE;
+    const bool flat = RARELY(may_be_flat) && is_flat(search);
+    if (flat) {
+        labels[0].cost = search->options.blank_penalty;
+        n = 0;
+    }
+    if (RARELY(n >= LABELS_PER_TOKEN))
+        n = prune_labels(search, labels + 1, n);
+    search->n_labels = 1 + n;
+    sort_labels(labels, search->n_labels);
+    return flat;
 }
 
 bool are_probabilities(const float *row, int32_t n) {

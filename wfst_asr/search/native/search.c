@@ -1,17 +1,11 @@
-/* The loop over frames, and its pruning. */
+/* The loop over frames. */
 #include "search/native/tokens.h"
 
 enum {
-    HISTOGRAM_BINS = 128, /* so `max_active` sets a cutoff to within a hundredth of the beam */
-    UNCROWDED = 500,      /* tokens; the default beams and `narrowing` were tuned with it, and graphs store those */
     LARGEST_COST = 256,   /* of the best token: below it, a float tells costs 0.00002 apart */
     STREAM_BATCH = 4,     /* frames; see search_advance */
     WORK_BETWEEN_SIGNALS = 1 << 23, /* in tokens tried against a label: a fraction of a second */
 };
-
-/* After histogram pruning, the next beam is a little wider than what was kept, or it could never widen again. Kaldi's
- * `beam_delta` does the same. */
-static const float BEAM_REGROWTH = 1.05f;
 
 void open_frame(Search *search) {
     if (RARELY(search->serial > INT32_MAX)) {
@@ -21,42 +15,7 @@ void open_frame(Search *search) {
     search->next.n = 0;
     search->next_cutoff = INFINITY;
     search->next_best = -1;
-}
-
-/* Return the cost below which about `max_active` tokens lie. */
-static float histogram_cutoff(const Search *search, float best) {
-    const Token *tokens = search->current.at;
-    float width = 0;
-    for (int32_t i = 0; i < search->current.n; i++)
-        if (tokens[i].cost < search->current_cutoff && tokens[i].cost - best > width)
-            width = tokens[i].cost - best;
-    if (width == 0)
-        return search->current_cutoff;
-    int32_t counts[HISTOGRAM_BINS] = {0};
-    for (int32_t i = 0; i < search->current.n; i++) {
-        float position = (tokens[i].cost - best) / width * (HISTOGRAM_BINS - 1);
-        if (!(position > HISTOGRAM_BINS - 1))
-            counts[position > 0 ? (int32_t)position : 0]++;
-    }
-    for (int32_t bin = 0, kept = 0; bin < HISTOGRAM_BINS; bin++) {
-        kept += counts[bin];
-        if (kept > search->options.max_active)
-            return best + width * (float)max_int(bin, 1) / (HISTOGRAM_BINS - 1);
-    }
-    return search->current_cutoff;
-}
-
-/* Set the cutoff of the current tokens, and the beam for the next. */
-static void prune(Search *search, float best) {
-    const int32_t n = search->current.n;
-    search->current_cutoff = search->next_cutoff;
-    search->beam = search->options.beam;
-    if (n > UNCROWDED)
-        search->beam *= powf((float)UNCROWDED / (float)n, search->options.narrowing);
-    if (RARELY(n > search->options.max_active)) {
-        search->current_cutoff = histogram_cutoff(search, best);
-        search->beam = fminf(search->beam, BEAM_REGROWTH * (search->current_cutoff - best));
-    }
+    search->prune_next_at = crowd_size(search);
 }
 
 /* Make the next frame current, with its best token first: that one sets a tight cutoff for the others. */
@@ -71,28 +30,43 @@ void close_frame(Search *search) {
     const Token best = tokens[best_index];
     tokens[best_index] = tokens[0];
     tokens[0] = best;
-    prune(search, best.cost);
-
     if (RARELY(fabsf(best.cost) > LARGEST_COST)) {
         for (int32_t i = 0; i < search->current.n; i++)
             tokens[i].cost -= best.cost;
         search->cost_offset += best.cost;
-        search->current_cutoff -= best.cost;
+        search->next_cutoff -= best.cost;
     }
+    prune_current(search);
     if (RARELY(search->n_backpointers > search->collect_at))
         collect_garbage(search);
 }
 
-static void pass_tokens(Search *search) {
-    open_frame(search);
-    if (is_ctc(&search->graph))
-        ctc_step(search);
-    else
-        hmm_step(search);
+static void end_frame(Search *search) {
     if (search->next.n)
         close_frame(search);
     else
         search->skipped_frame = true;
+}
+
+static void search_ctc_frame(Search *search) {
+    open_frame(search);
+    ctc_step(search);
+    end_frame(search);
+}
+
+/* No state can be told from another in a flat frame, so the tokens wait it out where they are. */
+static void search_hmm_frame(Search *search) {
+    const Frame frame = dequeue_frame(search);
+    if (RARELY(frame.is_flat)) {
+        search->n_flat++;
+        return;
+    }
+    search->frame += search->n_flat;
+    search->n_flat = 0;
+    open_frame(search);
+    hmm_step(search, frame);
+    end_frame(search);
+    search->frame++;
 }
 
 void note_frame_margin(Search *search) {
@@ -111,7 +85,7 @@ static bool search_ctc_row(Search *search, int32_t endpoint_frames) {
     if (only_blank && search->all_on_blank) /* no token can move */
         search->cost_offset += search->labels->cost;
     else
-        pass_tokens(search);
+        search_ctc_frame(search);
     search->all_on_blank = only_blank;
     search->score_offset -= search->best_score;
     search->frame++;
@@ -121,8 +95,7 @@ static bool search_ctc_row(Search *search, int32_t endpoint_frames) {
 /* Search the queued HMM frames, but for the last `kept`. Return true if an endpoint comes first. */
 static bool search_queue(Search *search, int32_t kept, int32_t endpoint_frames) {
     while (search->queue.n > kept) {
-        pass_tokens(search);
-        search->frame++;
+        search_hmm_frame(search);
         if (endpoint_frames && at_endpoint(search, endpoint_frames)) {
             search->found_endpoint = true;
             return true;
@@ -146,7 +119,7 @@ int search_advance(Search *search, const void *scores, bool half, int32_t *frame
         if (work > WORK_BETWEEN_SIGNALS)
             return PAUSED;
         read_row(search, (const char *)scores + (size_t)*frame * row_size, half);
-        const bool is_first = !search->frame && !search->queue.n;
+        const bool is_first = !search->frame && !search->n_flat && !search->queue.n;
         if (RARELY(is_first && search->status == OK && are_probabilities(search->row, n_columns)))
             search->status = PROBABILITIES;
         if (search->status != OK)
@@ -171,6 +144,9 @@ void search_begin(Search *search, const Request *request) {
     search->status = OK;
     search->beam = search->options.beam;
     search->frame = 0;
+    search->n_flat = 0;
+    search->max_active = search->options.max_active;
+    search->work_debt = 0;
     search->cost_offset = 0;
     search->score_offset = 0;
     if (!search->found_endpoint)
@@ -205,7 +181,7 @@ static void end_last_word(Search *search) {
     search->labels[1] = (Label){search->graph.blank, 0};
     search->n_labels = 2;
     search->beam = INFINITY;
-    pass_tokens(search);
+    search_ctc_frame(search);
 }
 
 const Outcome *search_finish(Search *search) {
@@ -263,6 +239,7 @@ void search_free(Search *search) {
     free(search->current.at);
     free(search->next.at);
     free(search->table);
+    free(search->ranking);
     free(search->widened);
     free(search->queue.costs);
     free(search->queue.look_ahead);

@@ -5,7 +5,7 @@
  *   ctc.c or hmm.c    passes the tokens along the emitting arcs; transducer.c does so with a row for each context
  *   closure.h         follows the arcs that use no frame; words.c pays for those that end a word
  *   tokens.h          keeps the best token for each key, and leaves backpointers
- *   search.c          prunes; backpointers.c collects garbage; endpoint.c looks for the utterance's end
+ *   pruning.c         prunes; backpointers.c collects garbage; endpoint.c looks for the utterance's end
  *
  * backtrace.c then reads the best path. */
 #pragma once
@@ -68,6 +68,7 @@ enum { LM_CACHE_BITS = 14 }; /* 256 KiB, which a second-level cache holds */
 typedef struct {
     float *costs; /* a ring of rows, and one more for a frame's pruning costs */
     float best_scores[MAX_LOOK_AHEAD + LOOK_AHEAD_LANES];
+    bool are_flat[MAX_LOOK_AHEAD + LOOK_AHEAD_LANES];
     int32_t first, n, size;
     LookAhead *look_ahead; /* or NULL */
     int32_t lane, n_lanes; /* the next frame's, and how many hold estimates */
@@ -77,6 +78,7 @@ typedef struct {
 typedef struct {
     const float *costs, *pruning_costs;
     float least_pruning_cost;
+    bool is_flat;
 } Frame;
 
 /* Garbage is collected when the backpointers have doubled, and grown by this many more. So an utterance of ordinary
@@ -101,11 +103,18 @@ struct Search {
     float next_cutoff;    /* the same for next, as far as is known */
     int32_t next_best;    /* the token that set it, or -1 */
     int32_t frame, epsilon_depth;
+    int32_t n_flat;      /* HMM frames since `frame` that hold no speech; they join it if speech goes on */
     double cost_offset;  /* what tokens' costs are measured from */
     double score_offset; /* the cost of every frame's best score */
     bool all_on_blank;   /* every token's last label is the blank */
     bool found_endpoint; /* so the queued frames belong to the next utterance */
     bool skipped_frame;  /* some frame left no token, and was passed over */
+
+    int32_t max_active;    /* this frame's: less than the option's after frames that took too much work */
+    int64_t work_debt;     /* in arcs taken by CTC tokens, beyond what the frames so far allow */
+    int64_t prune_next_at; /* a number of tokens */
+    float *ranking;        /* room for the costs that pruning chooses among */
+    int64_t ranking_capacity;
 
     const float *row; /* the scores that were last read */
     float best_score; /* the highest of them */
@@ -150,10 +159,26 @@ INLINE bool check_memory(Search *search, bool allocated) {
 extern const State SPELLING[2];
 INLINE bool is_spelling(const State *state) { return state == SPELLING || state == SPELLING + 1; }
 
-/* scores.c: set `row` and `best_score`, or the status; then list its CTC columns within `beam`, cheapest first. */
+/* scores.c: set `row` and `best_score`, or the status; then list its CTC columns within `beam`, cheapest first,
+ * and tell whether it is flat. */
 void read_row(Search *search, const void *scores, bool half);
-void list_labels(Search *search, float beam);
+bool list_labels(Search *search, float beam);
 bool are_probabilities(const float *row, int32_t n);
+
+/* scores.c: tell whether the row holds no speech, as padding does not. */
+bool is_flat(const Search *search);
+
+/* pruning.c. `next` or an HMM's candidates are pruned while they are being made, once there are this many: enough
+ * above `max_active` that ordinary frames never are. */
+INLINE int64_t crowd_size(const Search *search) { return 3 * (int64_t)search->options.max_active + 1000; }
+enum { LABELS_PER_TOKEN = 32 }; /* which is all of an alphabet, and as many as ctc.c can bin */
+
+/* Set the cutoff of `current`, and the next beam; lower the cutoff of `next`; keep the best of some candidates, and
+ * return their cutoff; keep the best of some labels, and return their number. */
+void prune_current(Search *search);
+void prune_next(Search *search);
+float prune_candidates(Search *search, Candidates *candidates, float cutoff);
+int32_t prune_labels(Search *search, Label *labels, int32_t n);
 
 /* queue.c: add the row, and tell whether the queue is full; take the next frame. */
 bool init_queue(FrameQueue *queue, const SearchGraph *graph, const Options *options);
@@ -165,7 +190,7 @@ void clear_queue(FrameQueue *queue);
 void ctc_start(Search *search, Token token);
 void hmm_start(Search *search, Token token);
 void ctc_step(Search *search);
-void hmm_step(Search *search);
+void hmm_step(Search *search, Frame frame);
 
 /* ctc.c: offer `next` a token that has paid for a column, once it has spelled that column's letters. */
 void spell_column(Search *search, const Token *token, int32_t column);

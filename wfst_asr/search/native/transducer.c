@@ -166,7 +166,8 @@ static void expand_context(Search *search, int32_t index, const JoinerRows *rows
     read_row(search, rows->labels + row, false);
     if (search->status != OK)
         return;
-    list_labels(search, search->options.label_share * search->options.beam);
+    if (list_labels(search, search->options.label_share * search->options.beam))
+        search->best_score = 0; /* a flat row is a sure blank */
     if (!index && search->n_labels > 1)
         note_frame_margin(search);
     if (!index && !search->graph.is_silence[search->labels->column])
