@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from wfst_asr import Decoder, compile_graph
 from wfst_asr.acoustic.base import drain, joined
 from wfst_asr.acoustic.model import FunctionModel, load_model
-from wfst_asr.acoustic.windows import LIVE, RECORDED, WindowStream
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Audio
 
@@ -51,32 +50,6 @@ def test_what_is_no_model_is_named(tmp_path, monkeypatch):
         load_model(folder_of({"config.json": {"architectures": ["WhisperModel"]}}, tmp_path))
 
 
-@pytest.mark.parametrize("window", [RECORDED, LIVE])
-@pytest.mark.parametrize("size", [777, 100_000])
-def test_windows_give_each_frame_once_from_bounded_audio(window, size):
-    """The samples count the frames, and the network repeats what it hears."""
-    heard, samples = [], np.arange(10_000, dtype=np.float32).repeat(20)
-
-    def network(audio):
-        heard.append(len(audio))
-        frames = audio[:-5:20]
-        return np.column_stack((-(frames * 7 % 11), frames))
-
-    stream = WindowStream(network, 1000, 20, 0, window, 1000)
-    assert_array_equal(joined(drain(stream, np.split(samples, range(size, len(samples), size))))[:, 1], range(10_000))
-    assert max(heard) <= sum(window) * 1000 and len(heard) > 5
-
-
-def test_a_token_that_moves_between_windows_is_neither_doubled_nor_lost():
-    samples, shifts = np.tile([1.0] + [0.0] * 12, 300).repeat(20), iter([0, 1] * 1000)
-
-    def network(audio):
-        spikes = np.roll(audio[::20], next(shifts))
-        return np.log(np.column_stack((1 - spikes, spikes)) + 1e-9)
-
-    assert joined(drain(WindowStream(network, 1000, 20, 0, LIVE, 1000), [samples])).argmax(axis=1).sum() == 300
-
-
 def test_any_function_is_a_model():
     doubling, features = load_model(lambda x: (2 * x).tolist()), np.ones((5, 2))
     assert_array_equal(doubling.scores(features), 2 * features)
@@ -98,7 +71,7 @@ def test_a_network_scores_short_and_long_audio(tmp_path):
     expected = network(torch.tensor((clip - clip.mean()) / clip.std())[None]).logits[0].log_softmax(-1).detach()
     assert_allclose(model.scores(clip), expected.numpy(), atol=1e-4)
     assert_array_equal(pickle.loads(pickle.dumps(model)).scores(clip), model.scores(clip))
-    assert [model.scores(samples[:n]).shape for n in (0, 100, 700, None)] == [(0, 3), (0, 3), (2, 3), (3499, 3)]
+    assert [model.scores(samples[:n]).shape for n in (0, 100, 700, None)] == [(0, 3), (0, 3), (2, 3), (3500, 3)]
     with pytest.raises(FormatError, match="leave out --model"):
         model.scores(np.zeros((5, 3)))
 

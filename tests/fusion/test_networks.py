@@ -168,7 +168,6 @@ def test_a_window_whose_text_does_not_fit_is_cut(folder, tmp_path, monkeypatch):
     model = resaved(folder, tmp_path)
     model.network.config.max_target_positions = 30
     monkeypatch.setattr("wfst_asr.fusion.search._SHORTEST_CUT", 0.5)
-    monkeypatch.setattr("wfst_asr.acoustic.windows._PAUSE_SECONDS", 0.04)
     result = dictating(model, monkeypatch, lambda seconds: " ა" * round(10 * seconds)).decode(np.tile(SOUND, 2)[:16000])
     assert (len(result.words), result.complete) == (pytest.approx(10, abs=1), True)
 

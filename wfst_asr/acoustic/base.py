@@ -1,7 +1,7 @@
 """The interface of every acoustic model."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -26,6 +26,24 @@ class FrameStream(Protocol):
     def accept(self, chunk: Any) -> NDArray[Any]: ...
 
     def finish(self) -> NDArray[Any]: ...
+
+
+class Listener:
+    """A model's side of a live stream. This one hands on each frame at once, and leaves pauses to the search."""
+
+    def __init__(self, stream: FrameStream) -> None:
+        self._stream = stream
+
+    def hear(self, chunk: Any) -> Sequence[tuple[NDArray[Any], bool]]:
+        """Return the blocks of frames that a chunk completes, and whether the pause ends an utterance after each."""
+        return [(self._stream.accept(chunk), False)]
+
+    def peek(self) -> NDArray[Any]:
+        """Return provisional frames for the audio that is held back until a pause."""
+        return joined([])
+
+    def finish(self) -> NDArray[Any]:
+        return self._stream.finish()
 
 
 def drain(stream: FrameStream, chunks: Iterable[Any]) -> Iterator[NDArray[Any]]:
@@ -93,6 +111,10 @@ class AcousticModel:
     def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> FrameStream:
         """Begin an utterance that arrives in chunks of features, or of samples at `sample_rate` or the model's own."""
         raise UnsupportedError(f"{self.name} cannot stream; use a CTC or GMM model for that")
+
+    def listen(self, pause: float | None, speaker: Speaker | None = None, sample_rate: int | None = None) -> Listener:
+        """Begin a `stream` whose utterances end after `pause` seconds of silence."""
+        return Listener(self.stream(speaker, sample_rate))
 
     def scores(self, source: Input, speaker: Speaker | None = None) -> Matrix:
         if self.transducer:

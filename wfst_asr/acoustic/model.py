@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
 from wfst_asr.acoustic.exported.folder import ExportFolder
-from wfst_asr.acoustic.exported.model import load_export
+from wfst_asr.acoustic.exported.model import load_export, load_hub_export
 from wfst_asr.acoustic.gmm_model import GmmModel
 from wfst_asr.acoustic.hmm_model import has_gaussians
 from wfst_asr.acoustic.hub import architectures, is_hub_model
@@ -53,6 +53,15 @@ def _load(model: StrPath | Scoring) -> AcousticModel:
         cause = "this is not a folder" if os.path.exists(name) else "it does not exist"
         cause = "it has no final.mdl, config.json or ONNX file" if os.path.isdir(name) else cause
         raise FormatError(f"{name}: {cause}; give a model's folder, or a Hugging Face name such as OWNER/MODEL")
+    try:
+        return _load_transformers(name)
+    except UnsupportedError:
+        if os.path.isdir(name) or not (export := load_hub_export(name)):
+            raise
+        return export
+
+
+def _load_transformers(name: str) -> AcousticModel:
     for architecture in architectures(name):
         for kind in _HUB_MODELS:
             if architecture.endswith(kind.architectures):

@@ -1,36 +1,32 @@
 """CTC models from Hugging Face."""
 
 import math
-from collections.abc import Iterator
 from copy import copy
 from difflib import get_close_matches
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from wfst_asr.acoustic.base import Input, drain
 from wfst_asr.acoustic.hub import blaming_json, read_vocabulary
 from wfst_asr.acoustic.hub_files import model_file, read_json
-from wfst_asr.acoustic.pipeline import Speaker
+from wfst_asr.acoustic.offline import OfflineModel
 from wfst_asr.acoustic.torch_model import TorchModel
 from wfst_asr.acoustic.units import TokenUnits
-from wfst_asr.acoustic.windows import LIVE, RECORDED, Window, WindowStream
+from wfst_asr.acoustic.windows import RECORDED, Window
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Samples
 from wfst_asr.io.utterance import Matrix
 
-_MIN_SECONDS = 0.2  # shorter audio is padded, as the first convolutions need some
 
-
-class CtcModel(TorchModel):
+class CtcModel(OfflineModel, TorchModel):
     """Gives log-probabilities of its tokens. MMS has tokens and an adapter for each language: see `in_language`."""
 
     topology, architectures = "ctc", ("ForCTC",)
 
     def __init__(
-        self, name: str, device: str | None = None, window: Window = RECORDED, live_window: Window = LIVE
+        self, name: str, device: str | None = None, window: Window = RECORDED, live_window: Window | None = None
     ) -> None:
-        self._window, self._live_window = window, live_window
+        self.window, self.live_window = window, live_window
         super().__init__(name, device)
 
     def in_language(self, language: str) -> "CtcModel":
@@ -85,32 +81,15 @@ class CtcModel(TorchModel):
         if "subsampling_factor" in self.config.get("encoder_config", {}) and "hop_length" in self.preprocessing:
             return super()._samples_a_frame()
         span = round(2.56 * self.sample_rate)  # a whole number of frames at any usual shift
-        short, long = (len(self._run(np.zeros(size, np.float32))) for size in (span, 2 * span))
+        short, long = (len(self.encode(np.zeros(size, np.float32))) for size in (span, 2 * span))
         return round(span / (long - short))
 
     def _network_class(self) -> str:
         return "AutoModelForCTC"
 
-    def _run(self, samples: Samples) -> Matrix:
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self.units.n_columns
+
+    def encode(self, samples: Samples) -> Matrix:
         return self.network(**self.features(samples)).logits[0].log_softmax(-1).cpu().numpy()
-
-    def _score(self, samples: Samples) -> Matrix:
-        if not len(samples):
-            return np.zeros((0, self.units.n_columns), np.float32)
-        if (lacking := round(_MIN_SECONDS * self.sample_rate) - len(samples)) > 0:
-            return self._run(np.pad(samples, (0, lacking)))[: len(samples) // self.hop]
-        return self._run(samples)
-
-    def _windows(self, window: Window, rate: int) -> WindowStream:
-        return WindowStream(self._score, self.sample_rate, self.hop, self.units.blank, window, rate)
-
-    def blocks(self, source: Input, speaker: Speaker | None = None) -> Iterator[Matrix]:
-        audio = self.audio(source)
-        stream = self._windows(self._live_window if audio.live else self._window, audio.rate)
-        return filter(len, drain(stream, audio.blocks()))
-
-    def scores(self, source: Input, speaker: Speaker | None = None) -> Matrix:
-        return super().scores(source).reshape(-1, self.units.n_columns)
-
-    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> WindowStream:
-        return self._windows(self._live_window, sample_rate or self.sample_rate)

@@ -1,18 +1,20 @@
-"""Cuts audio of any length into windows, for networks that must take a window whole."""
+"""Cuts audio of any length into pieces, for networks that must hear a piece whole."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from wfst_asr.acoustic.base import joined
-from wfst_asr.io.audio import Audio, Resampler, Samples, to_samples
-from wfst_asr.io.utterance import Matrix
+from wfst_asr.acoustic.levels import STEADY_SECONDS, Decibels, LevelMeter, is_pause
+from wfst_asr.io.audio import Audio, Samples
 
 
 class Window(NamedTuple):
-    """Seconds that the network hears. Only the scores of the `body` are kept."""
+    """Seconds that the network hears where speech has no pause. Only the frames of the `body` are kept."""
 
     before: float
     body: float
@@ -20,52 +22,148 @@ class Window(NamedTuple):
 
 
 RECORDED = Window(4.0, 26.0, 4.0)
-LIVE = Window(5.0, 2.0, 1.0)
+LONGEST_PAUSE = 5.0  # seconds that are waited for; a longer endpoint is left to the search
 
-_SEAM_SECONDS = 0.1
-_PAUSE_SECONDS = 0.3
+_MARGIN_SECONDS = 0.5  # of a pause stay with the speech on either side
+_TRAILING_SHARE = 0.6  # of a shorter pause stays with the speech before it
+_SEARCH_SECONDS, _LEAST_PAUSE_SECONDS = 0.6, 0.2  # the quietest stretch of the first length must hold the second
+_EARLIEST_CUT = 0.5  # of a window
+_NOISY_DB = 22.0  # from a piece's floor to its peak. Babble stays under this.
+_RISE_DB = 10.0  # above a pause, for what follows to be worth hearing
 
 
-class WindowStream:
-    """`score` gives a frame of log-probabilities for each `hop` samples at `rate`.
+class Cut(Enum):
+    """What ends a piece."""
 
-    Windows start on whole frames, so times cannot drift. Their places depend on the audio and not on its chunks.
+    SKIP = auto()  # it is silence or steady noise, and need not be heard
+    PAUSE = auto()  # one of the length that was asked for
+    BREAK = auto()  # a shorter pause, the best in a full window
+    SEAM = auto()  # no pause: the next piece overlaps it
+    END = auto()
+
+
+class Piece(NamedTuple):
+    """It stands for `n_frames` frames, which follow the `first` frames of its samples."""
+
+    samples: Samples
+    first: int
+    n_frames: int
+    cut: Cut
+    is_noisy: bool = False  # nothing in it stands out from the background
+    n_known: int = 0  # frames, from the same start, that had to arrive before it could be cut
+
+
+class Cutter:
+    """Holds a window of audio at most. Pieces start on whole frames, and do not depend on the chunks that came in.
+
+    A piece ends at the first `pause` of so many seconds; with infinity, only a full window is cut, and with None
+    the windows are fixed. Unless it is `eager`, audio that fits one window is one piece.
     """
 
-    def __init__(
-        self, score: Callable[[Samples], Matrix], rate: int, hop: int, blank: int, window: Window, source_rate: int
-    ) -> None:
-        self._score, self._hop, self._blank = score, hop, blank
-        self._before, self._body, self._after, self._seam = (
-            max(1, round(seconds * rate / hop)) for seconds in (*window, _SEAM_SECONDS)
-        )
-        self._resampler = Resampler(source_rate, rate)
+    def __init__(self, rate: int, hop: int, window: Window, pause: float | None, eager: bool = False) -> None:
+        self._rate, self._hop = rate, hop
+        self._before, self._body, self._after = (self._frames(seconds) if seconds else 0 for seconds in window)
+        self._size, self._margin = self._body + self._after, self._frames(_MARGIN_SECONDS)
+        self._meter = None if pause is None or window.body < 2 * STEADY_SECONDS else LevelMeter(rate, hop)
+        self._pause = self._frames(pause) if pause and pause < math.inf else 0
+        self._is_cutting = eager
         self._samples = np.zeros(0, np.float32)
-        self._given = 0  # frames at the start of `_samples` whose scores are out already
+        self._first = 0  # frames at the start of `_samples` that are only context
+        self._levels, self._steady = np.zeros(0), np.zeros(0, np.bool_)  # of the frames after those
+        self._searched = 0  # frames at which no pause ends
+        self._quiet = -math.inf  # the level of the pause before
 
-    def accept(self, chunk: ArrayLike) -> Matrix:
-        return joined(self._advance(self._resampler.accept(to_samples(chunk))))
-
-    def finish(self) -> Matrix:
-        blocks = self._advance(self._resampler.finish())
-        return joined([*blocks, self._score(self._samples)[self._given :]])
-
-    def _advance(self, samples: Samples) -> list[Matrix]:
+    def accept(self, samples: Samples) -> None:
         self._samples = np.concatenate((self._samples, samples))
-        blocks = []
-        while len(self._samples) > (size := (self._given + self._body + self._after) * self._hop):
-            scores = self._score(self._samples[:size])
-            end = self._quiet_frame(scores)
-            blocks.append(scores[self._given : end])
-            self._given = min(end, self._before)
-            self._samples = self._samples[(end - self._given) * self._hop :]
-        return blocks
 
-    def _quiet_frame(self, scores: Matrix) -> int:
-        """Choose a seam amid blanks: two windows may put a token a frame apart, which would double or lose it."""
-        quiet = np.convolve(np.exp(scores[:, self._blank]), np.ones(2 * self._seam + 1))[self._seam :]
-        last = min(self._given + self._body, len(scores))
-        return last - int(quiet[last : last - self._body // 3 - 1 : -1].round(2).argmax())
+    def next(self) -> Piece | None:
+        """Return the first piece, if its end is known yet. It stays until its frames are dropped."""
+        is_full = len(self._samples) > (self._first + self._size) * self._hop
+        self._is_cutting |= is_full
+        if self._is_cutting and self._meter:
+            self._measure(self._meter)
+            if self._pause and (piece := self._at_silence(self._meter)):
+                return piece
+        return self._in_full_window() if is_full else None
+
+    def rest(self) -> Piece:
+        """Return all that is held, as if the audio ended here."""
+        n_frames = len(self._samples) // self._hop - self._first
+        is_tail = not self._first and n_frames < 2 * self._margin + self._pause and self._is_cutting
+        if not len(self._samples) or (is_tail and self._levels.max(initial=-math.inf) < self._quiet + _RISE_DB):
+            return Piece(self._samples[self._first * self._hop :], 0, n_frames, Cut.SKIP)
+        return Piece(self._samples, self._first, n_frames, Cut.END, _is_noisy(self._levels))
+
+    def drop(self, n_frames: int, cut: Cut) -> None:
+        first = min(self._first + n_frames, self._before) if cut is Cut.SEAM else 0
+        if cut is not Cut.SEAM:
+            self._quiet = self._levels[n_frames - 1]
+        self._samples, self._first = self._samples[(self._first + n_frames - first) * self._hop :], first
+        self._levels, self._steady, self._searched = self._levels[n_frames:], self._steady[n_frames:], 0
+
+    def _frames(self, seconds: float) -> int:
+        return max(1, round(seconds * self._rate / self._hop))
+
+    def _measure(self, meter: LevelMeter) -> None:
+        done, end = len(self._levels), min(len(self._samples) // self._hop - self._first, self._size)
+        if done < end and (end >= meter.span or self._quiet > -math.inf):
+            levels, steady = meter.measure(self._span(self._first + done, self._first + end))
+            self._levels, self._steady = np.concatenate((self._levels, levels)), np.concatenate((self._steady, steady))
+
+    def _at_silence(self, meter: LevelMeter) -> Piece | None:
+        if (end := len(self._levels)) < meter.span:
+            return None
+        if self._steady[meter.span - 1]:
+            count = max(1, meter.span - self._margin)
+            return Piece(self._span(self._first, self._first + count), 0, count, Cut.SKIP)
+
+        ends = np.arange(max(self._searched, meter.span, self._pause + 1), end + 1)
+        if not len(ends):
+            return None
+        pauses = sliding_window_view(self._levels, self._pause)[ends - self._pause]
+        dropped = is_pause(pauses, np.maximum.accumulate(self._levels)[ends - self._pause - 1])
+        # Noise that sets in as loud as the speech is no drop, but it is steady.
+        lull, moved = max(self._pause, meter.span), np.cumsum(~self._steady)
+        settled = (moved[ends - 1] == moved[ends - lull + meter.span - 2]) & (ends > lull)
+        if not (found := dropped | settled).any():
+            self._searched = end
+            return None
+        length = self._pause if dropped[at := int(found.argmax())] else lull
+        end = int(ends[at])
+        return self._piece(end - length + min(self._margin, math.ceil(_TRAILING_SHARE * length)), Cut.PAUSE, end)
+
+    def _in_full_window(self) -> Piece:
+        end = self._body
+        if self._meter:
+            if is_pause(*self._around(end := self._quietest(self._size))) or not self._after:
+                return self._piece(end, Cut.BREAK, self._size)
+            end = self._quietest(self._body)
+        samples = self._span(0, self._first + self._size)
+        return Piece(samples, self._first, end, Cut.SEAM, _is_noisy(self._levels), self._size)
+
+    def _quietest(self, end: int) -> int:
+        """Return the middle of the last of the quietest stretches that may end a piece."""
+        first = int(_EARLIEST_CUT * end)
+        taper = np.hanning(min(self._frames(_SEARCH_SECONDS), end - first) + 2)[1:-1]
+        powers = np.convolve(10 ** (self._levels[first:end] / 10), taper, "valid")
+        return max(1, first + len(powers) - 1 - int(powers[::-1].argmin()) + len(taper) // 2)
+
+    def _around(self, frame: int) -> tuple[Decibels, Decibels]:
+        """Return the levels of the shortest pause at a frame, and that of the speech on its softer side."""
+        half, near = self._frames(_LEAST_PAUSE_SECONDS / 2), 4 * self._margin
+        peak = min(self._levels[max(0, frame - near) : frame].max(), self._levels[frame - 1 : frame + near].max())
+        return self._levels[max(0, frame - half) : frame + half + 1], peak
+
+    def _piece(self, n_frames: int, cut: Cut, n_known: int) -> Piece:
+        samples = self._span(0, self._first + n_frames)
+        return Piece(samples, self._first, n_frames, cut, _is_noisy(self._levels[:n_frames]), n_known)
+
+    def _span(self, first: int, end: int) -> Samples:
+        return self._samples[first * self._hop : end * self._hop]
+
+
+def _is_noisy(levels: Decibels) -> bool:
+    return bool(len(levels) and np.ptp(levels) < _NOISY_DB)
 
 
 def loudness(samples: Samples, hop: int) -> NDArray[np.float32]:
@@ -74,15 +172,11 @@ def loudness(samples: Samples, hop: int) -> NDArray[np.float32]:
 
 
 def pause_windows(audio: Audio, rate: int, hop: int, seconds: float) -> Iterator[tuple[Samples, bool]]:
-    """Cut audio into whole frames, at the quietest place in each window's second half. Tell which piece is the last."""
-    size, pause = round(seconds * rate), np.hanning(round(_PAUSE_SECONDS * rate / hop) + 2)
-    held = np.zeros(0, np.float32)
+    """Cut audio into windows that do not overlap, at the quietest place in each one's second half. Flag the last."""
+    cutter = Cutter(rate, hop, Window(0, seconds, 0), math.inf)
     for block in audio.blocks(rate):
-        held = np.concatenate((held, block))
-        while len(held) > size:
-            first = size // 2 // hop
-            levels = np.convolve(loudness(held[first * hop : size], hop), pause, "valid")
-            cut = (first + len(levels) - 1 - int(levels[::-1].argmin()) + len(pause) // 2) * hop
-            yield held[:cut], False
-            held = held[cut:]
-    yield held, True
+        cutter.accept(block)
+        while piece := cutter.next():
+            cutter.drop(piece.n_frames, piece.cut)
+            yield piece.samples, False
+    yield cutter.rest().samples, True

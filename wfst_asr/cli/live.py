@@ -36,9 +36,7 @@ def run_live(
     utterances = replace(inputs, sample_rate=rate).read()
     recording = next(utterances)
     if second := next(utterances, None):
-        raise FormatError(
-            f"{second.place}: --stream takes one recording, and this is a second; give - or one file"
-        )
+        raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
     if recording.is_unreadable:
         recording.load()  # which says why
     with ExitStack() as stack:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
+import numpy as np
+
 from wfst_asr.context.context import BiasArgument, Context, SlotsArgument, WordsArgument
 from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.decoder.stream import Stream
@@ -132,6 +134,11 @@ class Decoder:
     ) -> Stream:
         """Begin input that arrives in chunks. With `endpoint`, that many seconds of silence end each utterance."""
         return self._searcher.stream(self.request(bias=bias, words=words, slots=slots), endpoint, speaker, sample_rate)
+
+    def warm(self) -> None:
+        """Load the model's networks and run them once, so that the first utterance is as quick as any."""
+        if self.model and self.model.is_neural and self.model.sample_rate:
+            self._searcher.decode(np.random.default_rng(0).normal(0, 0.01, self.model.sample_rate), self._context, None)
 
     def request(
         self,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,8 +61,8 @@ class GraphSearch:
     def stream(
         self, context: Context, endpoint: Seconds | None, speaker: "Speaker | None", sample_rate: int | None
     ) -> Stream:
-        scores = self._model.stream(speaker, sample_rate) if self._model else None
-        return Stream(self._new_search(context), self._backtracer, context, scores, endpoint)
+        listen = partial(self._model.listen, endpoint, speaker, sample_rate) if self._model else None
+        return Stream(self._new_search, self._backtracer, context, listen, endpoint)
 
     def _new_search(self, context: Context) -> Search:
         usual = context.graph is self.context.graph

@@ -27,6 +27,7 @@ _NEMO_TYPES = (
 )
 _INSTEAD = "use one of icefall's zipformers, or a CTC, RNN-T or TDT model of NeMo's"
 _MAX_SETTING, _MAX_STATE = 1 << 12, 1 << 26
+_EDGE_FRAMES = 4  # that convolutions may lose
 _DTYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
 
@@ -51,9 +52,16 @@ class Encoder:
         """Return the states before any audio."""
         raise NotImplementedError
 
-    def run(self, features: Matrix, states: States = ()) -> tuple[Matrix, States]:
-        """Return the [frames, width] output, and the next states."""
-        raise NotImplementedError
+    def run(self, features: Matrix, width: int, states: States = ()) -> tuple[Matrix, States]:
+        """Return the [frames, width] output, and the next states. Other frames than those expected are refused."""
+        frames, states = self._forward(features, states)
+        count = (self.shift or len(features)) // self.subsampling
+        if frames.shape[1] != width or abs(len(frames) - count) > (0 if self.shift else _EDGE_FRAMES):
+            raise FormatError(
+                f"{self.path}: it gave {len(frames)} frames of {frames.shape[1]} for {count} of {width}; "
+                "keep the files of one model together, and check its subsampling_factor"
+            )
+        return frames, states
 
     def number(self, *keys: str, default: int | None = None, limit: int = _MAX_SETTING) -> int:
         """Return the first of these settings that the model has."""
@@ -61,6 +69,9 @@ class Encoder:
         if not (value.isdecimal() and len(value) < 10 and 0 < int(value) <= limit):
             raise FormatError(f"{self.path}: its metadata has no {keys[0]} from 1 to {limit}; export it again")
         return int(value)
+
+    def _forward(self, features: Matrix, states: States) -> tuple[Matrix, States]:
+        raise NotImplementedError
 
     def _run(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
         outputs = self.network.run(dict(zip(self._names, inputs, strict=True)))
@@ -106,7 +117,7 @@ class IcefallEncoder(Encoder):
     def start(self) -> States:
         return [zeros(self.path, each) for each in self.network.session.get_inputs()[1:]]
 
-    def run(self, features: Matrix, states: States = ()) -> tuple[Matrix, States]:
+    def _forward(self, features: Matrix, states: States) -> tuple[Matrix, States]:
         if self.window:
             frames, *states = self._run(features[None], *states)
             return frames[0], states[: len(self._names) - 1]
@@ -136,7 +147,7 @@ class NemoEncoder(Encoder):
         shapes = ([1, *(self.number(f"cache_last_{kind}_dim{n}") for n in (1, 2, 3))] for kind in ("channel", "time"))
         return [*map(zeros, [self.path] * 2, caches, shapes), zeros(self.path, length)]
 
-    def run(self, features: Matrix, states: States = ()) -> tuple[Matrix, States]:
+    def _forward(self, features: Matrix, states: States) -> tuple[Matrix, States]:
         outputs = self._run(np.ascontiguousarray(features.T)[None], np.array([len(features)], np.int64), *states)
         return np.ascontiguousarray(outputs[0][0].T if self._time_last else outputs[0][0]), outputs[2:5]
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from wfst_asr.acoustic.hub_files import first_line
 from wfst_asr.acoustic.runtime import gpu_providers
-from wfst_asr.errors import FormatError
+from wfst_asr.errors import FormatError, UnsupportedError
 
 _ROLES = "encoder|decoder_joint|decoder|joiner|model|ctc"
 _NETWORK = re.compile(rf"({_ROLES})((?:-.*?)??)(?:[._](int8|fp16|int4|q4))?\.onnx")
@@ -56,6 +57,28 @@ class ExportFolder:
         found = (each for pattern in ("*", "*/*") for each in folder.glob(pattern) if os.path.isfile(each))
         names = [each.relative_to(folder).as_posix() for each in found]
         return cls(name, names, folder.joinpath, entry) if holds_export(names) or entry else None
+
+    @classmethod
+    def on_hub(cls, name: str, cached: bool) -> "ExportFolder | None":
+        """Open a hub repository that holds an export, or the files of it that are `cached`. Each is fetched at need."""
+        import huggingface_hub as hub
+
+        try:
+            if cached:
+                folder = cls.local(hub.snapshot_download(name, local_files_only=True))
+                return folder and cls(name, map(str, folder._names), folder._fetch)
+            names = hub.list_repo_files(name)
+        except Exception:  # the hub's errors have no common base; the caller has one for a name that is not there
+            return None
+
+        def fetch(file: str) -> Path:
+            try:
+                return Path(hub.hf_hub_download(name, file))
+            except Exception as error:
+                cause = f"Hugging Face has not given its {file} ({first_line(error)})"
+                raise UnsupportedError(f"{name}: {cause}; check the network") from error
+
+        return cls(name, names, fetch) if holds_export(names) else None
 
     def entry(self) -> Path:
         """Return the network that takes features."""

@@ -2,35 +2,39 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from wfst_asr.acoustic.base import AcousticModel, Input, drain, joined
-from wfst_asr.acoustic.exported.encoder import HOP, RATE, Encoder, NemoEncoder, States, open_encoder
+from wfst_asr.acoustic.base import AcousticModel, Input, drain
+from wfst_asr.acoustic.exported.encoder import HOP, RATE, Encoder, NemoEncoder, open_encoder
 from wfst_asr.acoustic.exported.folder import ExportFolder
 from wfst_asr.acoustic.exported.splitting import split_decoder_joint
+from wfst_asr.acoustic.exported.streaming import ChunkListener
 from wfst_asr.acoustic.exported.transducers import LstmTransducer, StatelessTransducer
 from wfst_asr.acoustic.offline import OfflineModel
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.units import TokenUnits
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.io.audio import Resampler, Samples, to_samples
+from wfst_asr.io.audio import Samples
 from wfst_asr.io.text import read_lines
 from wfst_asr.io.utterance import Matrix
 
-FLUSH_SECONDS = 0.4  # how long after its sound a streaming network may emit a token
-
 _BLANKS = ("<blk>", "<blank>", "<eps>")
 _NEMO_MAX_SYMBOLS = 10
-_MARGIN = 2  # frames of features that feel the edge of their samples
-_EDGE_FRAMES = 4  # that an encoder's convolutions may lose
 
 
 def load_export(folder: ExportFolder) -> AcousticModel:
     encoder = open_encoder(folder)
     return (StreamingExport if encoder.window else OfflineExport)(folder, encoder)
+
+
+def load_hub_export(name: str) -> AcousticModel | None:
+    """The hub is asked only if its local cache lacks a part of the model."""
+    with suppress(FormatError):
+        if folder := ExportFolder.on_hub(name, cached=True):
+            return load_export(folder)
+    folder = ExportFolder.on_hub(name, cached=False)
+    return load_export(folder) if folder else None
 
 
 class _Export(AcousticModel):
@@ -56,21 +60,10 @@ class _Export(AcousticModel):
                     "keep the files of one model together"
                 )
 
-    def run(self, features: Matrix, states: States, n_frames: int, tolerance: int) -> tuple[Matrix, States]:
-        """Run the encoder, and make sure that its frames are what they were taken to be."""
-        frames, states = self.encoder.run(features, states)
-        if frames.shape[1] != self.width or abs(len(frames) - n_frames) > tolerance:
-            raise FormatError(
-                f"{self.encoder.path}: it gave {len(frames)} frames of {frames.shape[1]} for {n_frames} of "
-                f"{self.width}; keep the files of one model together, and check its subsampling_factor"
-            )
-        return frames, states
-
 
 class OfflineExport(_Export, OfflineModel):
     def encode(self, samples: Samples) -> Matrix:
-        features = self.encoder.features(samples)
-        return self.run(features, (), len(features) // self.encoder.subsampling, _EDGE_FRAMES)[0]
+        return self.encoder.run(self.encoder.features(samples), self.width)[0]
 
 
 class StreamingExport(_Export):
@@ -80,45 +73,13 @@ class StreamingExport(_Export):
         audio = self.audio(source)
         return filter(len, drain(self.stream(sample_rate=audio.rate), audio.blocks()))
 
-    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> "_ChunkStream":
-        return _ChunkStream(self, Resampler(sample_rate or RATE, RATE))
+    def stream(self, speaker: Speaker | None = None, sample_rate: int | None = None) -> ChunkListener:
+        return self.listen(None, speaker, sample_rate)
 
-
-class _ChunkStream:
-    """Computes features and frames for one of the encoder's chunks at a time, which no caller's chunks can change."""
-
-    def __init__(self, model: StreamingExport, resampler: Resampler) -> None:
-        self._model, self._encoder, self._resampler = model, model.encoder, resampler
-        self._states = model.encoder.start()
-        self._samples = np.zeros(0, np.float32)
-        self._margin = 0  # frames at the start of `_samples` whose features are made already
-        self._features = joined([])  # those that the next chunk shares with the last
-        self._owed = 0  # samples for which no frame is out yet
-
-    def accept(self, chunk: ArrayLike) -> Matrix:
-        return joined(self._advance(self._resampler.accept(to_samples(chunk))))
-
-    def finish(self) -> Matrix:
-        blocks = self._advance(self._resampler.finish())
-        silence = np.zeros(self._encoder.shift * HOP, np.float32)
-        for _ in range(-(-(self._owed + round(FLUSH_SECONDS * RATE)) // len(silence)) if self._owed else 0):
-            lacking = self._needed() - len(self._samples)
-            blocks += self._advance(np.resize(silence, lacking))
-        return joined(blocks)
-
-    def _needed(self) -> int:
-        return (self._margin + self._encoder.window - len(self._features) + _MARGIN) * HOP
-
-    def _advance(self, samples: Samples) -> list[Matrix]:
-        encoder, blocks = self._encoder, []
-        self._samples, self._owed = np.concatenate((self._samples, samples)), self._owed + len(samples)
-        while len(self._samples) >= (needed := self._needed()):
-            features = joined([self._features, encoder.features(self._samples[:needed])[self._margin : -_MARGIN]])
-            frames, self._states = self._model.run(features, self._states, encoder.shift // encoder.subsampling, 0)
-            self._features, self._margin = features[encoder.shift :], _MARGIN
-            self._samples, self._owed = self._samples[needed - 2 * _MARGIN * HOP :], self._owed - encoder.shift * HOP
-            blocks.append(frames)
-        return blocks
+    def listen(
+        self, pause: float | None, speaker: Speaker | None = None, sample_rate: int | None = None
+    ) -> ChunkListener:
+        return ChunkListener(self.encoder, self.width, pause, sample_rate or RATE)
 
 
 def _open_transducer(folder: ExportFolder, encoder: Encoder, blank: int) -> StatelessTransducer | LstmTransducer:
