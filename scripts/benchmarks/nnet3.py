@@ -7,13 +7,14 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from benchmarks.common import DATA, clock, report, run
-from wfst_asr import Decoder
+from benchmarks.common import DATA, WORK, clock, report, run
+from wfst_asr import Decoder, compile_graph
 from wfst_asr.acoustic.base import drain
 from wfst_asr.acoustic.dense_scorer import instruction_sets
 from wfst_asr.acoustic.frontend import FrontEnd
@@ -121,11 +122,15 @@ def agreement(folder):
         exact.front_end.save(Path(work))
         conf = Path(work, "online.conf")
         conf.write_text(f"--mfcc-config={work}/mfcc.conf\n--ivector-extraction-config={work}/ivector.conf\n")
-        errors = {"ivectors": [], "network": [], "from_audio": [], "from_audio_quantised": []}
+        errors = defaultdict(list)
         for samples, x in zip(speech, features, strict=True):
             program = "ivector-extract-online2", f"--config={work}/ivector.conf", one_speaker([x])
             ivectors = kaldi_matrices(*program, features=[x])
             errors["ivectors"].append(largest([our_ivectors(extractor, x, 3)], ivectors))
+            nudged = np.nextafter(x, np.random.default_rng(0).choice(np.float32([-np.inf, np.inf]), x.shape))
+            errors["kaldi_with_last_bits_changed"].append(
+                largest(kaldi_matrices(*program, features=[nudged]), ivectors)
+            )
             ours = our_scores(folder, x, ivectors[0][-1], quantize=False)
             errors["network"].append(largest([ours], [kaldi_scores(exact.folder.mdl, 3, x, ivectors[0][-1])]))
             soundfile.write(wav := f"{work}/a.wav", samples, exact.sample_rate)
@@ -145,7 +150,7 @@ def wer(folder):
             ("speakers", True, True),
         ):
             model = Nnet3Model(folder, quantize)
-            decoder, pairs = Decoder(model=model), []
+            decoder, pairs = Decoder(compile_graph(model=model), model=model), []
             for utterance, speaker in with_speakers(model if by_speaker else None, read_inputs(DATA / "speech" / part)):
                 words = decoder.decode(utterance.load(), speaker=speaker).text.upper().split()
                 pairs += align(references[utterance.id], words)
@@ -178,7 +183,9 @@ def speed(folder):
 def start(folder):
     script = "import sys; from wfst_asr.acoustic.model import *; load_model(sys.argv[1]).scores(np.zeros(16000))"
     with tempfile.TemporaryDirectory() as cache:
-        command = "env", f"WFST_ASR_CACHE={cache}", sys.executable, "-c", script, folder
+        python = "env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={WORK}/bytecode", sys.executable
+        run(*python, "-c", "import wfst_asr.acoustic.model, wfst_asr.acoustic.nnet3.scorer, filelock")  # as pip would
+        command = "env", f"WFST_ASR_CACHE={cache}", *python, "-c", script, folder
         first, *later = (run(*command).wall_seconds for _ in range(4))
     report(model=folder.name, first_seconds=first, later_seconds=min(later))
 

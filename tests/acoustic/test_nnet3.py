@@ -212,6 +212,14 @@ def test_a_training_folder_finds_its_recipes_conf_and_extractor(tmp_path):
     assert load_model(folder).graph_folder == folder / "graph_tgsmall"
     assert_array_equal(load_model(folder).scores(SPEECH[0]), load_model(vosk).scores(SPEECH[0]))
 
+    for each in (folder, vosk):
+        shutil.copy(extractor / "global_cmvn.stats", each)
+    for each in (folder / "online_cmvn", tmp_path / "conf/online_cmvn.conf"):
+        each.touch()
+    (folder / "cmvn_opts").write_text("--config=conf/online_cmvn.conf\n")
+    assert load_model(folder).scorer.cmvn
+    assert_array_equal(load_model(folder).scores(SPEECH[0]), load_model(vosk).scores(SPEECH[0]))
+
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "error", "message"),
@@ -238,6 +246,30 @@ def test_a_network_that_cannot_run_is_refused_by_name_but_compiles(name, old, ne
     with pytest.raises(error, match=f"final.mdl: .*{message}"):
         model.scores(np.zeros((5, 8)))
     assert model.phones == ["<eps>", "SIL", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "file.MAX_NODES",
+        "file.MAX_FIELDS",
+        "layers.MAX_TERMS",
+        "translate.MAX_PARAMETERS",
+        "schedule.MAX_LAYERS",
+        "schedule.MAX_CONTEXT",
+        "network.MAX_BYTES",
+        "network.MAX_STREAM_BYTES",
+        "ivector.MAX_DIM",
+        "ivector.MAX_NUMBERS",
+        "cmvn.MAX_WINDOW",
+        "folder.MAX_CHUNK",
+    ],
+)
+def test_a_model_past_a_limit_is_refused(limit, tmp_path, monkeypatch):
+    monkeypatch.setenv("WFST_ASR_CACHE", str(tmp_path))
+    monkeypatch.setattr(f"wfst_asr.acoustic.nnet3.{limit}", 3)
+    with pytest.raises(FormatError, match=r"online.*(over|past the limit|make)"):
+        load_model(SAMPLES / "online").scores(SPEECH[1])
 
 
 @pytest.mark.parametrize(

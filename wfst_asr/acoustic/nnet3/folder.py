@@ -120,6 +120,9 @@ class Nnet3Folder:
                 extractors += [other.parent for other in others if read_text(other) == read_text(identity)]
         cmvn = None
         if (cmvn_opts := root / "cmvn_opts").is_file():
+            if named := read_options(cmvn_opts).get("config"):  # as the recipes with online CMVN have it
+                tails = [*_tails(root, named), *(_tails(exp.parent, named) if exp else ())]
+                cmvn_opts = _first(tails) or cmvn_opts
             cmvn = CmvnConfig(cmvn_opts, root / "global_cmvn.stats" if (root / "online_cmvn").exists() else None)
         return cls(root, root / "final.mdl", root, {}, _first(confs), None, cmvn, _extractor_in(extractors))
 
@@ -187,10 +190,14 @@ def _has_graph(folder: Path) -> bool:
     return (folder / "HCLG.fst").is_file() or (folder / "HCLr.fst").is_file()
 
 
-def _moved(root: Path, named: str, option: str) -> Path:
-    """Find in `root` a file that a conf names by where it was when the folder was made."""
+def _tails(root: Path, named: str) -> list[Path]:
+    """Return the places in `root` for a file that a conf names by where it was when the folder was made."""
     parts = [part for part in PurePosixPath(named).parts[-4:] if part not in ("/", "//", "..") and len(part) < 100]
-    if found := _first(root.joinpath(*parts[start:]) for start in range(len(parts))):
+    return [root.joinpath(*parts[start:]) for start in range(len(parts))]
+
+
+def _moved(root: Path, named: str, option: str) -> Path:
+    if found := _first(_tails(root, named)):
         return found
     raise FormatError(f"{root}: --{option} names {named[-80:]!r}, which is not in this folder; copy it here")
 
