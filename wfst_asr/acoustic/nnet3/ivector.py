@@ -13,7 +13,6 @@ from wfst_asr.acoustic.dense_scorer import checked_features
 from wfst_asr.acoustic.nnet3.cmvn import Cmvn, Stats
 from wfst_asr.acoustic.nnet3.file import read_component, real
 from wfst_asr.acoustic.nnet3.folder import CmvnConfig, IvectorConfig
-from wfst_asr.acoustic.nnet3.layers import MAX_DIM as MAX_LAYER_DIM
 from wfst_asr.acoustic.nnet3.layers import Floats, Layer, appended
 from wfst_asr.acoustic.nnet3.network import Network, owned, save_network
 from wfst_asr.acoustic.options import read_options, typed
@@ -22,7 +21,8 @@ from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.kaldi_objects import KaldiReader, parse_matrix, read_matrix, reading_object
 from wfst_asr.native import pointer
 
-MAX_DIM = 1024  # of an i-vector
+MAX_DIM = 1024  # of an i-vector, and of its features
+MAX_GAUSSIANS = 16_384
 MAX_NUMBERS = 1 << 27  # in the Gaussians' quadratic terms
 
 State = tuple[Stats, Stats]  # what a speaker's earlier utterances leave: statistics for CMVN, and for the i-vector
@@ -117,15 +117,26 @@ def save_extractor(folder: Path, config: IvectorConfig, input_dim: int, dim: int
         precisions = np.array([(m.T @ p)[rows, columns] for m, p in zip(means, projections, strict=True)], np.float32)
         if not ((abs(projections) < 1e30).all() and (abs(precisions) < 1e30).all()):
             raise reader.error("a number is NaN or far too large")
-    source, output = _ubm(config, input_dim, *means.shape[:2])
-    save_network(folder, source, output, subsampling=1, chunk=0, quantize=False)
+    n_gaussians, feature_dim = means.shape[:2]
+    offsets, lda = _read_lda(config, input_dim, feature_dim)
+    gaussians = _read_ubm(config.files["diag-ubm"], n_gaussians, feature_dim)
+    gathers_normalised = _options(config)["online-cmvn-iextractor"]
+    with reader.blamed():  # a network from [raw, normalised] frames to [log-likelihoods, the features to gather]
+        source, width = Layer(lib.NNET_ZEROS, 2 * input_dim), len(offsets) * input_dim
+        raw, normalised = (
+            appended(map(frames.at, offsets)).affine(lda[:, :width], lda[:, width:].ravel())
+            for frames in source.value.split(input_dim, input_dim)
+        )
+        likelihoods = appended([normalised, normalised * normalised]).affine(*gaussians)
+        output = appended([likelihoods, normalised if gathers_normalised else raw]).layer()
+        save_network(folder, source, output, subsampling=1, chunk=0, quantize=False)
     np.save(folder / "projections.npy", projections.astype(np.float32))
     np.save(folder / "precisions.npy", precisions)
     np.save(folder / "prior_offset.npy", prior_offset)
 
 
-def _ubm(config: IvectorConfig, input_dim: int, n_gaussians: int, feature_dim: int) -> tuple[Layer, Layer]:
-    """Return the ends of a network from [raw, normalised] frames to [log-likelihoods, the features to gather]."""
+def _read_lda(config: IvectorConfig, input_dim: int, feature_dim: int) -> tuple[range, Floats]:
+    """Return the offsets of the frames to splice, and their transform, which is affine if it has a column to spare."""
     conf = config.files["splice-config"]
     left, right = typed(read_options(conf), {"left-context": 4, "right-context": 4}, conf).values()
     if not (0 <= left <= MAX_CONTEXT and 0 <= right <= MAX_CONTEXT):
@@ -137,24 +148,22 @@ def _ubm(config: IvectorConfig, input_dim: int, n_gaussians: int, feature_dim: i
             f"{path}: this does not take the {width} features of {conf.name} to the extractor's {feature_dim}; "
             "keep the files of one model together"
         )
-    source = Layer(lib.NNET_ZEROS, 2 * input_dim)
-    raw, normalised = (
-        appended(map(frames.at, range(-left, right + 1))).affine(lda[:, :width], lda[:, width:].ravel())
-        for frames in source.value.split(input_dim, input_dim)
-    )
-    with reading_object(config.files["diag-ubm"]) as reader:
+    return range(-left, right + 1), lda
+
+
+def _read_ubm(path: Path, n_gaussians: int, feature_dim: int) -> tuple[Floats, Floats]:
+    """Return the weights and biases that take [features, their squares] to each Gaussian's log-likelihood."""
+    with reading_object(path) as reader:
         ubm = read_component(reader, reader.expect("<DiagGMM>"))
-        with reader.blamed():
-            weights, scaled_means, inv_vars = ubm.vector("WEIGHTS"), ubm.matrix("MEANS_INVVARS"), ubm.matrix("INV_VARS")
-        if not (scaled_means.shape == inv_vars.shape == (n_gaussians, feature_dim) and len(weights) == n_gaussians):
-            raise reader.error("its Gaussians are not the extractor's", "keep the files of one model together")
-        spread = np.log(2 * np.pi / inv_vars) + scaled_means**2 / inv_vars
-        constants = np.log(weights).clip(-1e3) - spread.sum(axis=1, dtype=np.float64) / 2
-        if not ((abs(constants) < 1e30).all() and (abs(inv_vars) < 1e15).all()):
-            raise reader.error("a Gaussian has an impossible weight, mean or variance")
-    moments = appended([normalised, normalised * normalised])
-    likelihoods = moments.affine(np.hstack([scaled_means, -inv_vars / 2]), constants.astype(np.float32))
-    return source, appended([likelihoods, normalised if _options(config)["online-cmvn-iextractor"] else raw]).layer()
+    with reader.blamed():
+        weights, scaled_means, inv_vars = ubm.vector("WEIGHTS"), ubm.matrix("MEANS_INVVARS"), ubm.matrix("INV_VARS")
+    if not (scaled_means.shape == inv_vars.shape == (n_gaussians, feature_dim) and len(weights) == n_gaussians):
+        raise reader.error("its Gaussians are not the extractor's", "keep the files of one model together")
+    spread = np.log(2 * np.pi / inv_vars) + scaled_means**2 / inv_vars
+    constants = np.log(weights).clip(-1e3) - spread.sum(axis=1, dtype=np.float64) / 2
+    if not ((abs(constants) < 1e30).all() and (abs(inv_vars) < 1e15).all()):
+        raise reader.error("a Gaussian has an impossible weight, mean or variance")
+    return np.hstack([scaled_means, -inv_vars / 2]), constants.astype(np.float32)
 
 
 def _read_extractor(reader: KaldiReader, dim: int) -> tuple[Stats, Stats, float]:
@@ -167,7 +176,7 @@ def _read_extractor(reader: KaldiReader, dim: int) -> tuple[Stats, Stats, float]
     reader.array()
     reader.expect("<M>")
     count = reader.count()
-    if not (0 < count <= MAX_LAYER_DIM // 2 and dim <= MAX_DIM and count * dim * (dim + 1) // 2 <= MAX_NUMBERS):
+    if not (0 < count <= MAX_GAUSSIANS and dim <= MAX_DIM and count * dim * (dim + 1) // 2 <= MAX_NUMBERS):
         raise reader.error(f"{count:,} Gaussians with i-vectors of {dim} is past the limit", "use a smaller extractor")
     means = [reader.matrix() for _ in range(count)]
     if {matrix.shape for matrix in means} != {(size := len(means[0]), dim)} or size > MAX_DIM:
