@@ -50,7 +50,7 @@ def test_words_take_their_details_in_any_order(file):
         (read_list, "a\tnan", "not a weight"),
         (read_list, "a\t1e999", "not a weight"),
         (read_list, "a\t1\t2", "not a weight"),
-        (read_words, "a\t1,5", "not a weight"),
+        (read_words, "a\t1,500", "decimals or thousands"),
         (read_words, "a\tK\tAE", "its own line"),
         (read_words, "a" * 1001, "1,001 characters"),
         (read_bias, '["a", "b"]', "looks like JSON"),

@@ -72,6 +72,7 @@ class AcousticModel:
     kind: str | None = None  # its default weights: a key of `graph.defaults.DEFAULTS`, or None to go by its tokens
     frame_shift: float | None = None
     sample_rate: int | None = None
+    locale: str | None = None  # the code of the language that its user says is spoken
     graph_folder: Path | None = None  # with the graph that it came with
     rescore_folder: Path | None = None  # with a larger n-gram for that
     search_options: Mapping[str, float] = {}  # Kaldi's, which came with that graph
@@ -97,8 +98,8 @@ class AcousticModel:
             )
 
     def in_language(self, language: str) -> "AcousticModel":
-        """Return the model for speech in one language."""
-        raise UnsupportedError(f"{self.name} takes no language; leave it out")
+        """Return the model for speech in one language. Most need not be told."""
+        return self
 
     def speaker(self, sources: Iterable[Input]) -> Speaker | None:
         """Make a first pass over one speaker's utterances, leaving out those that are unusable."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +36,13 @@ _HUB_MODELS = (Parakeet, CtcModel, Whisper)
 def load_model(model: ModelLike, language: str | None = None) -> AcousticModel:
     """Accept a Kaldi or trained folder, a Hugging Face folder or `owner/name`, or a function that returns scores.
 
-    `language` is for a model that must be told which one is spoken.
+    `language` is the one that is spoken: Whisper and MMS are told it, and the numbers in text are read in it.
     """
     loaded = model if isinstance(model, AcousticModel) else _load(model)
-    return loaded if language is None else loaded.in_language(language)
+    if language is not None:
+        loaded = copy(loaded.in_language(language))
+        loaded.locale = language
+    return loaded
 
 
 def _load(model: StrPath | Scoring) -> AcousticModel:

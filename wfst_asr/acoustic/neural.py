@@ -30,6 +30,8 @@ class CtcModel(OfflineModel, TorchModel):
         super().__init__(name, device)
 
     def in_language(self, language: str) -> "CtcModel":
+        if not any(isinstance(ids, dict) for ids in read_vocabulary(self.name)[0].values()):
+            return self
         other = copy(self)  # without the network, which the adapter changes
         with blaming_json(self.name):
             other.units = other._take_language(language)
@@ -49,8 +51,6 @@ class CtcModel(OfflineModel, TorchModel):
         """Choose the output layer of a language, and return its tokens."""
         vocabularies, added = read_vocabulary(self.name)
         languages = [code for code, ids in vocabularies.items() if isinstance(ids, dict)]
-        if not languages:
-            raise UnsupportedError(f"{self.name} takes no language; leave it out")
         if language not in languages:
             near = [code for code in languages if code.startswith(language.lower())]
             near = (near or get_close_matches(language, languages, 20) or languages)[:20]

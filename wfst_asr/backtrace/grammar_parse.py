@@ -56,7 +56,7 @@ class GrammarParser:
             graph = self._graph
             exits = (name for source in frontiers(state, self._leaving, [])[0] for name in self._leaving(source))
             words = [name for name in exits if name and name not in graph.language.calls]
-            owners, labels, offsets, *_ = graph.require_lexicon("grammars").variants(
+            owners, labels, offsets, *_ = graph.require_lexicon("grammars").read_aloud(
                 words, by_word(graph.pronunciations)
             )
             rows = (labels[begin:end].tolist() for begin, end in pairwise(offsets))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wfst_asr.errors import UnsupportedError
 from wfst_asr.io.lists import Entry, read_list
 from wfst_asr.symbols import SLOT_PREFIX
 
@@ -62,8 +61,6 @@ def read_named_lists(pairs: Iterable[str], option: str, encoding: str) -> dict[s
 def load(model: str | None, language: str | None) -> "AcousticModel | None":
     """Return the model that `--model` and `--language` name."""
     if model is None:
-        if language is not None:
-            raise UnsupportedError("a language is for a model that knows several; name one with --model")
         return None
     from wfst_asr.acoustic.model import load_model
 
@@ -76,6 +73,8 @@ encoding = click.option(
 )
 model = click.option("--model", metavar="DIR_OR_NAME", help=MODEL_HELP)
 language = click.option(
-    "--language", metavar="CODE", help="The spoken language, for Whisper (detected by default) or MMS."
+    "--language",
+    metavar="CODE",
+    help="The spoken language, in which numbers are read; Whisper and MMS are told it too.",
 )
 frame_shift = click.option("--frame-shift", type=float, metavar="S", help="Seconds between frames, for times.")

@@ -35,6 +35,7 @@ def compile_graph(
     *,
     tokens: TokensLike | None = None,
     model: "ModelLike | None" = None,
+    language: str | None = None,
     lexicon: LexiconLike | None = None,
     topology: str | None = None,
     lm: "StrPath | NGram | None" = None,
@@ -60,18 +61,22 @@ def compile_graph(
         raise FormatError("--rule, --invert and --spot are for grammars; leave them out without --grammar")
     _check_source(lm, grammar)
     entries = word_entries(Path(words) if isinstance(words, str) else words, encoding)
-    if model is not None and all(each is None for each in (lm, grammar, tokens, lexicon, topology, silence)):
+    if model is not None and tokens is None:
         from wfst_asr.acoustic.model import load_model
 
-        if (model := load_model(model)).graph_folder:
+        model = load_model(model, language)
+        language = model.locale
+        if model.graph_folder and all(each is None for each in (lm, grammar, lexicon, topology, silence)):
             from wfst_asr.compile.own_graph import own_graph
             from wfst_asr.context import add_words
 
-            graph = add_words(own_graph(model), entries) if entries else own_graph(model)
+            graph = own_graph(model).in_locale(language)
+            graph = add_words(graph, entries) if entries else graph
             return replace(graph, frame_shift=frame_shift or graph.frame_shift)
     acoustics = read_acoustics(
         tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
     )
+    acoustics = acoustics._replace(lexicon=acoustics.lexicon.in_locale(language))
     frame_shift = agreed_frame_shift(frame_shift, acoustics.frame_shift)
     source = lm if grammar is None else grammar
     place = os.fspath(source) if isinstance(source, str | os.PathLike) else "lm" if grammar is None else "grammar"

@@ -58,7 +58,13 @@ def cached_graph(model: AcousticModel, **options: Any) -> Path:
     settings = [
         options | {option: os.path.basename(path) for option, path in named.items()},
         [os.getcwd(), named["grammar"]] if "grammar" in named else None,  # from where imports are sought
-        [model.topology, model.kind, model.frame_shift, xxhash.xxh3_128_hexdigest(pickle.dumps(model.units))],
+        [
+            model.topology,
+            model.kind,
+            model.locale,
+            model.frame_shift,
+            xxhash.xxh3_128_hexdigest(pickle.dumps(model.units)),
+        ],
         code_stamps(),
     ]
     compiled = cache(partial(_compile, model, options))

@@ -58,7 +58,7 @@ def _variants(
 ) -> Variants:
     """Return the ways to say the grammar's words, and name all that are guessed or have none."""
     spoken = np.array([i for i, word in enumerate(grammar.words) if word not in calls], np.int32)
-    variants = lexicon.variants([grammar.words[word] for word in spoken], given)
+    variants = lexicon.read_aloud([grammar.words[word] for word in spoken], given)
     if variants.failures:
         others = ", ".join(grammar.words[spoken[i]] for i in list(variants.failures)[1:])
         cause = next(iter(variants.failures.values()))

@@ -87,7 +87,7 @@ def _pronounceable(model: NGram, place: str, acoustics: Acoustics, given: UserPr
     if isinstance(acoustics.lexicon, GraphemeLexicon) or model.cost[unknown] > _UNUSED:
         markers.add(UNKNOWN)
     spoken = np.array([i for i, word in enumerate(model.words) if word not in markers and not is_slot(word)], np.int32)
-    variants = acoustics.lexicon.variants([model.words[word] for word in spoken], given, guess=False)
+    variants = acoustics.lexicon.read_aloud([model.words[word] for word in spoken], given, guess=False)
     dropped = {int(spoken[i]): why for i, why in variants.failures.items() if spoken[i] != unknown - 1}
     if not len(variants.owners) and not any(map(is_slot, model.words)):
         cause = next(iter(dropped.values()), "it has no words")

@@ -21,6 +21,7 @@ from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, WILDCARD
 def respell(graph: Graph, acoustics: Acoustics) -> Graph:
     """Return the same grammar or n-gram, with the defaults of its new model."""
     graph.require_lexicon("models that emit tokens")
+    acoustics = acoustics._replace(lexicon=acoustics.lexicon.in_locale(graph.locale))
     language, defaults = graph.language, DEFAULTS[acoustics.kind]
     spells = isinstance(acoustics.lexicon, GraphemeLexicon)
     if isinstance(language, FreeLanguage):
@@ -33,7 +34,7 @@ def respell(graph: Graph, acoustics: Acoustics) -> Graph:
         raise UnsupportedError(f"{graph.path}: this model cannot use a graph made with --static; compile it without")
 
     spoken, texts = np.unique(words.arcs["label"][words.arcs["label"] >= 0]), graph.words.tolist()
-    variants = acoustics.lexicon.variants([texts[word] for word in spoken.tolist()], by_word(graph.pronunciations))
+    variants = acoustics.lexicon.read_aloud([texts[word] for word in spoken.tolist()], by_word(graph.pronunciations))
     if variants.failures and isinstance(language, GrammarLanguage):  # an n-gram can do without some of its words
         raise FormatError(f"{graph.path}: {next(iter(variants.failures.values()))}")
     variants = variants._replace(owners=spoken[variants.owners])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfst_asr import ragged
-from wfst_asr.context.lists import BIAS, PreparedList, entry_tree, pronounce, subgraph_of, unit_bonuses
+from wfst_asr.context.lists import BIAS, EMPTY, PreparedList, entry_tree, pronounce, subgraph_of, unit_bonuses
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import MAX_WORDS
@@ -62,6 +62,10 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
         entry, word = phrases.entries[known.argmin()], phrases.words[known.argmin()]
         raise FormatError(f"{entry.place}: the grammar has no word {word!r}; add it there, or weight it in a slot")
     variants = pronounce(graph, phrases.words, phrases.entries, given, "bias phrases")
+    if variants.failures:  # a phrase goes with its word
+        is_lost = np.logical_or.reduceat(np.isin(phrases.rows, list(variants.failures)), phrases.offsets[:-1])
+        left = [entry for entry, lost in zip(entries, is_lost, strict=True) if not lost]
+        return bias_phrases(graph, options, left, given) if left else EMPTY
     olabels = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
     texts = [given[fold(w)][0].text if fold(w) in given else w for w in phrases.words] if given else phrases.words
 

@@ -15,6 +15,7 @@ from wfst_asr.graph.language import EntryCosts, FreeLanguage
 from wfst_asr.graph.packed import RETURN, Cells, make_arcs, pack, select
 from wfst_asr.graph.pronunciation import UserPronunciations, Variants
 from wfst_asr.io.lists import Entry
+from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
 from wfst_asr.search.request import Phrases, Subgraph
 from wfst_asr.symbols import WILDCARD
@@ -61,17 +62,23 @@ class Names(NamedTuple):
 def pronounce(
     graph: Graph, texts: Sequence[str], entries: Sequence[Entry], given: UserPronunciations, feature: str
 ) -> Variants:
-    """Return the ways to say `texts`, or name by line all that have none. `texts[i]` comes from `entries[i]`."""
+    """Return the ways to say `texts`, and name by line all that have none. `texts[i]` comes from `entries[i]`.
+
+    Those stop the others only if nothing is left, or if the fault is in how a user said that a word sounds.
+    """
     if len(texts) > MAX_ENTRIES:
         raise FormatError(f"{entries[0].source}: there are {len(texts):,} entries; give {MAX_ENTRIES:,} at most")
-    variants = graph.require_lexicon(feature).variants(texts, given).heard(graph.topology.is_heard)
+    variants = graph.require_lexicon(feature).read_aloud(texts, given).heard(graph.topology.is_heard)
     if variants.failures:
         causes = [
             why if why.startswith(f"{entries[i].source}:") else f"{entries[i].place}: {why}"
             for i, why in sorted(variants.failures.items())
         ]
         others = [without_fix(cause) for cause in causes[1:]]
-        raise FormatError(causes[0] + "".join(f". Also {other}" for other in others[:20]) + _more(others, 20))
+        message = causes[0] + "".join(f". Also {other}" for other in others[:20]) + _more(others, 20)
+        if not len(variants.owners) or any(fold(texts[i]) in given and entries[i].sounds for i in variants.failures):
+            raise FormatError(message)
+        warn(f"{message}. The list is used without {'them' if others else 'it'}")
     if variants.guessed:
         warn(f"{entries[0].source}: guessed how to say {', '.join(variants.guessed[:20])}{_more(variants.guessed, 20)}")
     return variants

@@ -43,7 +43,7 @@ def fill_slot(graph: Graph, number: int, entries: Sequence[Entry], given: UserPr
     name, texts = graph.language.calls[number - FIRST_SLOT], [entry.text for entry in entries]
     variants = pronounce(graph, texts, entries, given, "slots")
     weights = positive_weights(entries)
-    costs = graph.language.slot_costs(name, -np.log(weights / weights.sum()))
+    costs = graph.language.slot_costs(name, -np.log(weights / np.delete(weights, list(variants.failures)).sum()))
     olabels = number * MAX_WORDS + np.arange(len(texts), dtype=np.int32)
     tree = entry_tree(graph, variants, olabels, costs)
     return PreparedList(texts, subgraph_of(graph, name, tree), guessed=variants.guessed)

@@ -22,6 +22,7 @@ from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import OPEN, EntryCosts, GrammarLanguage, NGramLanguage
 from wfst_asr.graph.pronunciation import UserPronunciations, by_word
 from wfst_asr.io.lists import Entry, WordsLike, word_entries
+from wfst_asr.lexicon.words import fold
 
 MAX_NEW_WORD_BONUS = 30.0  # promising more would only keep hopeless words alive
 
@@ -32,8 +33,8 @@ def add_words(graph: Graph, words: WordsLike, encoding: str = "utf-8") -> Graph:
     if isinstance(graph.language, GrammarLanguage):
         return replace(_with_variants(graph, graph.language, entries), pronunciations=(*graph.pronunciations, *entries))
     added = tuple({entry[:4]: entry for entry in (*graph.added, *entries)}.values())
-    with_words(graph, added, SAVED)  # refuses now what could not be used later
-    return replace(graph, added=added)
+    said = set(map(fold, with_words(graph, added, SAVED)[0].texts))  # what could not be used later is named now
+    return replace(graph, added=tuple(entry for entry in added if fold(entry.text) in said))
 
 
 def with_words(graph: Graph, entries: Sequence[Entry], number: int) -> tuple[PreparedList, Graph]:
@@ -53,6 +54,9 @@ def new_words(graph: Graph, entries: Sequence[Entry], number: int) -> PreparedLi
     firsts = [_merged(variants) for variants in given.values()]
     texts = [entry.text for entry in firsts]
     variants = pronounce(graph, texts, firsts, given, "new words")
+    if variants.failures:
+        lost = {fold(texts[index]) for index in variants.failures}
+        return new_words(graph, [entry for entry in entries if fold(entry.text) not in lost], number)
     known = graph.words.find_all(texts)
     models = np.array([_known(graph, e) if e.like else word for e, word in zip(firsts, known, strict=True)], np.int32)
     lm_words, ahead, net = graph.language.entry_costs(models, graph.language.new_word_cost(len(texts)))
@@ -82,6 +86,8 @@ def _with_variants(graph: Graph, grammar: GrammarLanguage, entries: Sequence[Ent
     texts = [graph.words[word] for word in spoken]
     given = by_word([*graph.pronunciations, *changed])
     variants = pronounce(graph, texts, [changed[0]] * len(texts), given, "new words")
+    if variants.failures:  # a grammar cannot do without its words
+        raise FormatError(next(iter(variants.failures.values())))
     words = compose_as_trees(
         grammar.acceptor, variants._replace(owners=spoken[variants.owners]), graph.lexicon.gap, graph.topology
     )

@@ -9,7 +9,7 @@ import numpy as np
 from wfst_asr.context.context import BiasArgument, Context, SlotsArgument, WordsArgument
 from wfst_asr.decoder.graph_search import GraphSearch
 from wfst_asr.decoder.stream import Stream
-from wfst_asr.errors import FormatError, UnsupportedError, warn
+from wfst_asr.errors import FormatError, warn
 from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import agreed_frame_shift, open_graph
 from wfst_asr.graph.options import OptionChanges
@@ -64,8 +64,7 @@ class Decoder:
             from wfst_asr.acoustic.model import load_model
 
             self.model = load_model(model, language)
-        elif language is not None:
-            raise UnsupportedError("a language is for a model that knows several; name one with --model")
+        opened = opened and opened.in_locale(self.model.locale if self.model else language)
         frame_shift = agreed_frame_shift(frame_shift, self.model.frame_shift if self.model else None)
         self.frame_shift = frame_shift or (opened.frame_shift if opened else None)
         self._searcher = self._new_searcher(opened, options)

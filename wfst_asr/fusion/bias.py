@@ -5,7 +5,7 @@ for a first letter, as the search does, so a tree promises each word's bonus let
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice, product
 
 import numpy as np
@@ -25,6 +25,7 @@ from wfst_asr.io.lists import CARRIER, Entry
 from wfst_asr.lexicon.words import fold
 from wfst_asr.lm.classes import PhraseTable
 from wfst_asr.search.request import Phrases, Request
+from wfst_asr.text.normalizer import Readings
 
 PER_LETTER, MAX_PAID_LETTERS = 0.8, 10  # a word's bonus, in nats, whatever the weight of the n-gram
 SUPPRESSION = 20.0  # for each unit of a negative weight
@@ -34,11 +35,18 @@ MAX_WAYS = 16  # to write one phrase
 
 class Bias:
     def __init__(
-        self, vocabulary: Vocabulary, entries: Sequence[Entry], given: UserPronunciations, weight: float
+        self,
+        vocabulary: Vocabulary,
+        entries: Sequence[Entry],
+        given: UserPronunciations,
+        weight: float,
+        readings: Mapping[int, Readings],
     ) -> None:
+        """`readings` has, by index, those of the entries that have numbers, signs or initials."""
         if len(entries) > MAX_ENTRIES:
             raise FormatError(f"{entries[-1].source}: there are {len(entries):,} entries; give {MAX_ENTRIES:,} at most")
-        ways = [(way, entry) for entry in entries for way in _writings(entry, given)]
+        said = ((text, entry) for i, entry in enumerate(entries) for text in readings.get(i, [entry.text])[:MAX_WAYS])
+        ways = [(way, entry) for text, entry in said for way in _writings(entry._replace(text=text), given)]
         wanted = {tuple(_paid(way).split(" ")): _paid(entry.text) for way, entry in ways if (entry.weight or 1) > 0}
         self.entries, self._longest = PhraseTable(wanted), max(map(len, wanted), default=0)  # as their user wrote them
         phrases = split_phrases([entry._replace(text=way) for way, entry in ways])

@@ -47,13 +47,14 @@ class Scorer(Context):
         slots: SlotsArgument = None,
         source: Graph | StrPath | None = None,
         source_weight: float = SOURCE_WEIGHT,
+        language: str | None = None,
         **options: Unpack[OptionChanges],
     ) -> None:
         self.vocabulary = tokenizer if isinstance(tokenizer, Vocabulary) else Vocabulary(tokenizer)
         own = respelled(graph)
         self._has_graph = own is not None
         self._source = None if source is None else self._source_scorer(open_graph(source), source_weight)
-        super().__init__(own or free_graph(no_arcs(1)), DEFAULTS.replace(**options))
+        super().__init__((own or free_graph(no_arcs(1))).in_locale(language), DEFAULTS.replace(**options))
         vars(self).update(vars(self.but(bias=bias, words=words, slots=slots)))
 
     def start(self) -> State:
@@ -112,7 +113,8 @@ class Scorer(Context):
             new = by_word([*self.origin.added, *self.words] if OPEN in self.origin.language.calls else [])
             entries = [*(entries[0]._replace(weight=None) for entries in new.values()), *self.phrases]
             given = pronunciations(self.origin, self.words)
-            self.bias = Bias(self.vocabulary, entries, given, self.options.bias_weight) if entries else None
+            readings = self.origin.require_lexicon("bias phrases").readings([entry.text for entry in entries], given)
+            self.bias = Bias(self.vocabulary, entries, given, self.options.bias_weight, readings) if entries else None
 
     def _source_scorer(self, source: Graph, weight: float) -> GraphScorer:
         if not ((graph := respelled(source)) and graph.language.ngram):

@@ -35,7 +35,9 @@ class FusionSearch:
         assert isinstance(model.units, TokenUnits)
         if changes.get("ilm_weight") is not None:
             raise UnsupportedError("only a transducer takes an internal LM's weight; leave it out")
-        self.context = Scorer(model.units.tokens, graph, source=source, source_weight=source_weight, **changes)
+        self.context = Scorer(
+            model.units.tokens, graph, source=source, source_weight=source_weight, language=model.locale, **changes
+        )
 
     def decode(self, source: Input, context: Context, speaker: object) -> Result:
         assert isinstance(context, Scorer)

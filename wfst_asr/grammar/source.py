@@ -12,7 +12,7 @@ import lark
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import reading
-from wfst_asr.io.text import not_text
+from wfst_asr.io.text import marked_encoding, not_text
 
 MAX_FILE_BYTES = 1 << 28
 MAX_NESTING = 200  # of brackets, calls and imports
@@ -82,7 +82,7 @@ class Source:
     @classmethod
     def _decode(cls, path: Path, content: bytes, encoding: str) -> "Source":
         try:
-            text = content.decode(encoding)
+            text = content.decode(marked_encoding(content, encoding))
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise not_text(f"{path}:{line}", encoding) from error

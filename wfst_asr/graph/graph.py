@@ -60,6 +60,19 @@ class Graph:
             )
         return self.lexicon
 
+    @property
+    def locale(self) -> str | None:
+        """The code of the language in which the numbers and signs of its lists are read."""
+        return self.lexicon.locale if self.lexicon else None
+
+    def in_locale(self, locale: str | None) -> "Graph":
+        """Return this for lists in another language. With none, it keeps its own."""
+        return (
+            replace(self, lexicon=self.lexicon.in_locale(locale))
+            if self.lexicon and locale != self.locale and locale
+            else self
+        )
+
     def with_defaults(self, **options: Unpack[OptionChanges]) -> "Graph":
         return replace(self, defaults=self.defaults.replace(**options))
 
@@ -77,7 +90,7 @@ class Graph:
             "defaults": asdict(self.defaults),
             "pronunciations": [entry[:4] for entry in self.pronunciations],
             "added": [entry[:4] for entry in self.added],
-            **{name: getattr(self, name) for name in ("kind", "frame_shift", "model_id")},
+            **{name: getattr(self, name) for name in ("kind", "frame_shift", "model_id", "locale")},
         }
         packed = {"cells": self.packed.cells, "returns": self.packed.returns}
         file.write(path, settings, {"graph": packed, "topology": topology_arrays, **language_groups, **lexicon_groups})
@@ -89,7 +102,8 @@ class Graph:
         groups = defaultdict(dict, groups)
         try:
             migrate(version, settings, groups)
-            graph = cls._from_parts(settings, groups, str(path))
+            stored.check(isinstance(settings.get("locale"), str | None), "locale")
+            graph = cls._from_parts(settings, groups, str(path)).in_locale(settings.get("locale"))
             graph._check()
         except FormatError as error:
             raise file.damaged(path, error.cause.removeprefix(f"{path}: ")) from error

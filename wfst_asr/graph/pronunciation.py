@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cache
 from heapq import nsmallest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Pronunciation, To
 from wfst_asr.lexicon.pronouncer import MAX_COMBINATIONS, Pronouncer
 from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
+from wfst_asr.text import normalizer_for
+from wfst_asr.text.normalizer import NUMERIC, TIE, Readings, joined
 
 Variant = tuple[float, tuple[int, ...]]  # cost and labels
 UserPronunciations = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds
@@ -59,6 +61,7 @@ class Variants(NamedTuple):
 
 class PronunciationModel(ABC):
     gap: int  # the label between the words of a phrase
+    locale: str | None = None  # the code of the language in which numbers and signs are read
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -72,6 +75,19 @@ class PronunciationModel(ABC):
     def lists(self, word: str) -> bool:
         """Tell whether a word or phrase has an entry of its own."""
         return False
+
+    def knows(self, word: str) -> bool:
+        """Tell whether a word can be said just as it is written, with no guess."""
+        try:
+            return bool(self._known(word))
+        except FormatError:
+            return False
+
+    def in_locale(self, locale: str | None) -> Self:
+        """Return this for another language. With none, it keeps its own."""
+        other = copy(self)
+        other.locale = locale or self.locale
+        return other
 
     def parts(self) -> tuple[dict[str, Any], Groups]:
         """Return the settings and the arrays that `lexicon_from_parts` takes."""
@@ -102,8 +118,61 @@ class PronunciationModel(ABC):
         ways += [way for entry in entries for way in self._say(entry, guessed)]
         return ways if len(ways) == 1 else sorted({way[1]: way for way in sorted(ways, reverse=True)}.values())
 
+    def read_aloud(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
+        """Return the `variants` of every usual reading of each phrase, which may have numbers, signs and initials.
+
+        Without `guess` these are an n-gram's words, of which only numbers are read.
+        """
+        readings = self.readings(phrases, given) if guess else self.readings(phrases, given, NUMERIC)
+        if not readings:
+            return self.variants(phrases, given, guess)
+        rows = [readings.get(owner) or (phrase,) for owner, phrase in enumerate(phrases)]
+        owner_of = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
+        found = self.variants([way for row in rows for way in row], given, guess)
+        owners = owner_of[found.owners]
+        is_said = np.bincount(owners, minlength=len(rows)) > 0
+        failures = {int(owner_of[i]): why for i, why in sorted(found.failures.items(), reverse=True)}
+        failures = {
+            owner: f"in {phrases[owner]!r}, {why}" if owner in readings else why
+            for owner, why in sorted(failures.items())
+            if not is_said[owner]
+        }
+        return found._replace(owners=owners, failures=failures)
+
+    def readings(
+        self, phrases: Sequence[str], given: UserPronunciations, forms: re.Pattern[str] | None = None
+    ) -> dict[int, Readings]:
+        """Return, by index, the readings of the phrases that have written `forms`.
+
+        A word that users or a lexicon have listed is said as they have it. One that can be spelled may also be.
+        """
+        normalizer = normalizer_for(self.locale)
+        text = " ".join(phrases)
+        if not (forms := forms or normalizer.written_forms(text)) or not forms.search(text):
+            return {}
+        is_written = forms.search
+
+        def is_listed(text: str) -> bool:
+            return self.lists(text) or (bool(given) and any(entry.sounds for entry in given.get(fold(text), ())))
+
+        @cache
+        def read(tied: str) -> Readings:
+            word = tied.replace(TIE, " ")
+            if word != tied and any(map(is_listed, word.split(" "))):
+                return joined(*map(read, word.split(" ")))
+            if not is_written(word) or is_listed(word):
+                return [word]
+            ways = normalizer.readings(tied) or [word]
+            return [word, *ways] if word not in ways and self.knows(word) else ways
+
+        return {
+            index: joined(*map(read, normalizer.tied(phrase).split(" ")))
+            for index, phrase in enumerate(phrases)
+            if is_written(phrase) and not is_listed(phrase)
+        }
+
     def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
-        """Return the ways to say each phrase, those of the words in `given` among them."""
+        """Return the ways to say each phrase as it is spelled, those of the words in `given` among them."""
         guessed: list[str] = []
 
         @cache
@@ -120,8 +189,8 @@ class PronunciationModel(ABC):
                 )
                 ways = say(first)
                 for word in others:
-                    joined = ((c + d, (*head, self.gap, *tail)) for c, head in ways for d, tail in say(word))
-                    ways = nsmallest(2 * MAX_COMBINATIONS, joined)
+                    longer = ((c + d, (*head, self.gap, *tail)) for c, head in ways for d, tail in say(word))
+                    ways = nsmallest(2 * MAX_COMBINATIONS, longer)
                 found += [(owner, *way) for way in ways]
             except FormatError as error:
                 failures[owner] = str(error).removeprefix(": ")

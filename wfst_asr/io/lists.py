@@ -1,4 +1,4 @@
-"""Reads the lists of `--bias`, `--slot` and `--words`: one entry a line, with its details after tabs."""
+"""Reads the lists of `--bias`, `--slot` and `--words`: one entry a line, with its details in further columns."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath
+from wfst_asr.io.spreadsheet import NUMBER, Row, Table, phrases_and_weights, read_table
 from wfst_asr.io.text import compose, fields, read_lines
 from wfst_asr.io.transcripts import by_id, is_record, parse_json, parse_record
 
@@ -16,8 +17,8 @@ MAX_ENTRY_LENGTH = 1000
 CARRIER = "->"  # in a bias entry, ends the words that must come first and earn nothing
 MAX_WEIGHT = 1e30
 
-_WEIGHT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_COMMA_WEIGHT = re.compile(r"[-+]?[0-9]+,[0-9]+")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")  # which a decimal comma could not be told from
+_PASTED = " \u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"  # marks of direction
 _UNTABBED_WEIGHT = re.compile(r"[^\t]*[^\t0-9]([,;] ?[-+]?[0-9]+(\.[0-9]+)?| [-+]?[0-9]+\.[0-9]+) *")
 _FILE_NAME = re.compile(r".*\.(txt|tsv|csv|jsonl?|li?st|dict?|gz|bz2|xz)|\.{0,2}/.+", re.IGNORECASE)
 _JSON = re.compile(r'\s*[\[{]\s*("|$)')
@@ -76,7 +77,7 @@ class UtteranceLists(Mapping[str, list[Entry]]):
 
 
 def read_list(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
-    """Read `phrase[<TAB>weight]` lines."""
+    """Read `phrase[<TAB>weight]` lines, or a spreadsheet."""
     return _phrases(read_rows(path, encoding), str(path))
 
 
@@ -91,11 +92,11 @@ def read_bias(path: StrPath, encoding: str = "utf-8") -> list[Entry] | Utterance
 def read_words(path: StrPath, encoding: str = "utf-8") -> list[Entry]:
     """Read lines of a word and, each after a tab and each optional, how it sounds, `like WORD` and a weight."""
     entries = []
-    for number, place, (text, *details) in _columns(read_rows(path, encoding), str(path)):
+    for number, place, (text, *details) in _columns(_table(read_rows(path, encoding), str(path)).rows, str(path)):
         found: dict[str, Any] = {}
         for detail in details:
             value: Any
-            if _WEIGHT.fullmatch(detail) or _COMMA_WEIGHT.fullmatch(detail):
+            if NUMBER.fullmatch(detail):
                 kind, value = "weight", _weight(detail, place)
             elif detail.startswith("like ") and detail.count(" ") == 1:
                 kind, value = "like", detail.removeprefix("like ")
@@ -207,17 +208,28 @@ def _last_column(line: str) -> str:
     return last.lstrip() if tab else ""
 
 
-def _columns(rows: list[tuple[int, str]], source: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield each row's number, place and columns, leaving out empty ones."""
-    if len(rows) > 1 and all(_UNTABBED_WEIGHT.fullmatch(line[-40:]) and "\t" not in line for _, line in rows):
+def _table(lines: list[tuple[int, str]], source: str) -> Table:
+    for number, line in lines:
+        if line[0] in "[{ \t" and _JSON.match(line):
+            raise FormatError(f"{source}:{number}: this looks like JSON; write one entry on each line, as plain text")
+    table = read_table(lines, source)
+    if (
+        not table.is_csv
+        and lines[1:]
+        and all(_UNTABBED_WEIGHT.fullmatch(line[-40:]) and "\t" not in line for _, line in lines)
+    ):
         raise FormatError(
-            f"{source}:{rows[0][0]}: every line ends in a number; put a tab before it if it is a weight, else after it"
+            f"{source}:{lines[0][0]}: every line ends in a number; put a tab before it if it is a weight, else after it"
         )
-    for number, line in rows:
+    return table
+
+
+def _columns(rows: list[Row], source: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each row's number, place and columns, leaving out empty ones."""
+    for number, cells in rows:
         place = f"{source}:{number}"
-        if _JSON.match(line):
-            raise FormatError(f"{place}: this looks like JSON; write one entry on each line, as plain text")
-        columns = [line] if line.isalpha() else [text for column in line.split("\t") if (text := _tidy(column))]
+        if not (columns := [text for cell in cells if (text := cell if cell.isalpha() else _tidy(cell))]):
+            continue
         if len(longest := max(columns, key=len)) > MAX_ENTRY_LENGTH:
             raise _bad_length(longest, place)
         yield number, place, columns
@@ -225,7 +237,7 @@ def _columns(rows: list[tuple[int, str]], source: str) -> Iterator[tuple[int, st
 
 def _tidy(text: str) -> str:
     """Return words with single spaces between them. Names pasted from a page often have no-break spaces."""
-    return " ".join(fields(text.replace("\xa0", " ")))
+    return " ".join(fields(text.replace("\xa0", " "))).strip(_PASTED)
 
 
 def _bad_length(text: str, place: str) -> FormatError:
@@ -234,13 +246,15 @@ def _bad_length(text: str, place: str) -> FormatError:
 
 def _phrases(rows: list[tuple[int, str]], source: str) -> list[Entry]:
     entries = []
-    for number, place, (text, *details) in _columns(rows, source):
+    for number, place, (text, *details) in _columns(phrases_and_weights(_table(rows, source), source), source):
         weight = _weight(" ".join(details), place) if details else None
         entries.append(Entry(text, weight, None, None, source, number))
     return entries
 
 
 def _weight(text: str, place: str) -> float:
-    if not (_WEIGHT.fullmatch(text) and _is_weight(float(text))):
+    if _THOUSANDS.fullmatch(text):
+        raise FormatError(f"{place}: the comma of {text} may mark decimals or thousands; use a point, or no mark")
+    if not (NUMBER.fullmatch(text) and _is_weight(weight := float(text.replace(",", ".")))):
         raise FormatError(f"{place}: {text[:40]!r} follows a tab but is not a weight; write a number such as 2.5")
-    return float(text)
+    return weight

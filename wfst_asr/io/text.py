@@ -32,6 +32,7 @@ def read_whole_lines(path: StrPath, encoding: str, length: int) -> Iterator[str]
     The lines before one that is refused are yielded first.
     """
     with reading(path) as stream:
+        encoding = marked_encoding(stream.peek(2) if hasattr(stream, "peek") else b"", encoding)
         text, number = io.TextIOWrapper(stream, encoding, errors="surrogateescape"), 1
         try:
             while block := text.read(length) + text.readline(MAX_LINE_LENGTH):
@@ -52,6 +53,11 @@ def read_whole_lines(path: StrPath, encoding: str, length: int) -> Iterator[str]
             raise not_text(str(path), encoding) from error
         finally:
             text.detach()
+
+
+def marked_encoding(opening: bytes, encoding: str) -> str:
+    """Return UTF-16 for a file that begins with its byte-order mark, as Windows' "Unicode text" does."""
+    return "utf-16" if encoding == "utf-8" and opening.startswith((b"\xff\xfe", b"\xfe\xff")) else encoding
 
 
 def _find_flaw(text: str) -> int:

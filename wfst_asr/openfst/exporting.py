@@ -75,7 +75,7 @@ def _all_arcs(graph: Graph) -> ArcList:
 
         # The cells name each word at its end, so composing them with G would try every word after every history.
         spoken = np.unique(packed.cells["olabel"][packed.cells["label"] == WORD])
-        variants = graph.lexicon.variants(
+        variants = graph.lexicon.read_aloud(
             [graph.words[word] for word in spoken], by_word(graph.pronunciations), guess=False
         )
         variants = variants.heard(graph.topology.is_heard)

@@ -30,6 +30,6 @@ def command(output: str, model: str | None, language: str | None, sources: dict[
 
     loaded = options.load(model, language)
     with compiling.interruptible():
-        graph = compile_graph(model=loaded, **compiling.with_own_lm(sources, loaded), **others)
+        graph = compile_graph(model=loaded, language=language, **compiling.with_own_lm(sources, loaded), **others)
     graph.save(output)
     logging.getLogger(__name__).info("Wrote %s, with %s words", output, f"{len(graph.words):,}")

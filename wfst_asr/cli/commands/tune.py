@@ -38,12 +38,14 @@ def command(
     GRAPH may be none, with --model.
     """
     from wfst_asr.evaluate.tuning import tune
+    from wfst_asr.graph.graph import open_graph
 
     click.get_current_context().with_resource(taking(jobs))
     loaded = options.load(model, language)
     utterances = inputs.for_model(loaded).read()
     references = read_transcripts(reference, inputs.encoding)
-    tuning = tune(graph, utterances, references, model=loaded, jobs=jobs, **lists.read(inputs.encoding), **search)
+    opened = open_graph(graph).in_locale(language) if graph else None
+    tuning = tune(opened, utterances, references, model=loaded, jobs=jobs, **lists.read(inputs.encoding), **search)
 
     click.echo(f"WER {tuning.wer_before:.2f} -> {tuning.wer_after:.2f} on {tuning.words:,} words")
     for name, (old, new) in tuning.changes.items():

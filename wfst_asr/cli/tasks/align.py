@@ -9,6 +9,7 @@ from wfst_asr.align.aligner import NO_PRONUNCIATION, NOT_SAID, NOT_WRITTEN, POOR
 from wfst_asr.cli.options import load
 from wfst_asr.errors import FormatError, UnsupportedError, warn
 from wfst_asr.graph import Graph
+from wfst_asr.graph.graph import open_graph
 from wfst_asr.io.results import ctm_lines, json_line, recording_of
 from wfst_asr.io.subtitles import HEADERS, Cue, cues_of
 from wfst_asr.io.textgrid import Interval, textgrid
@@ -52,6 +53,7 @@ class Aligning:
             from wfst_asr.compile import compile_graph
 
             graph = compile_graph(model=self.model)
+        graph = open_graph(graph).in_locale(task.language) if graph else None
         self.aligner = Aligner(graph, model=self.model, **task.options)
         if task.format != "jsonl" and not self.aligner.frame_shift:
             raise UnsupportedError(
