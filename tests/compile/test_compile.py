@@ -19,8 +19,8 @@ def test_words_are_spelled_in_the_tokens_case_and_printed_as_written():
 
 
 def test_words_that_cannot_be_said_are_counted_with_the_cause():
-    with pytest.warns(InputWarning, match=r"2 of 3 words have no pronunciation.*no token has '[停4]'"):
-        compile_graph(tokens=CHARACTERS, lm=ngram(["call 停止 42"]))
+    with pytest.warns(InputWarning, match=r"2 of 3 words have no pronunciation.*no token has '[停Ж]'"):
+        compile_graph(tokens=CHARACTERS, lm=ngram(["call 停止 Ж"]))
     with pytest.raises(FormatError, match="no word of this model can be said"):
         compile_graph(tokens=CHARACTERS, lm=ngram(["停止"]))
 

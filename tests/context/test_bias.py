@@ -90,8 +90,10 @@ def test_a_carrier_switches_a_list_on(decoder, bias):
 
 def test_case_is_adapted_and_unknown_units_are_named(decoder):
     assert decoder.decode(speak("to london"), bias=["LONDON"]).text == "to london"
-    with pytest.raises(FormatError, match=r"'R2D2' cannot be spelled.*Also.*'停止'"):
-        decoder.prepare(bias=["Fox", "R2D2", "go 停止"])
+    with pytest.warns(UserWarning, match=r"in 'Ж2', .* cannot be spelled.*Also.*'停止'.*used without them"):
+        assert decoder.decode(speak("play fox"), bias=["Fox", "Ж2", "go 停止"]).text == "play Fox"
+    with pytest.raises(FormatError, match="'停止' cannot be spelled"):
+        decoder.prepare(bias=["停止"])
     assert decoder.decode(speak("artoo"), bias=["r2d2"], words={"R2D2": "artoo"}).text == "R2D2"
 
 

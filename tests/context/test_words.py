@@ -84,8 +84,11 @@ def test_compiling_takes_new_words_too(voice):
 
 
 def test_every_entry_that_cannot_be_used_is_named_by_line(books, write):
-    with pytest.raises(FormatError, match=r"words\.txt:2: '停止'.*words\.txt:4: '4'"):
-        add_words(books, write("words.txt", "Jumbo\n停止\nFox\n4\n"))
+    with pytest.warns(UserWarning, match=r"words\.txt:2: '停止'.*words\.txt:4: 'Ж'"):
+        graph = add_words(books, write("words.txt", "Jumbo\n停止\nFox\nЖ\n"))
+    assert [entry.text for entry in graph.added] == ["Jumbo", "Fox"]
+    with pytest.raises(FormatError, match=r"words\.txt:2: .*'停止'"):
+        add_words(books, write("words.txt", "Jumbo\nFox\t停止\n"))
 
 
 @pytest.mark.parametrize(

@@ -114,8 +114,7 @@ def test_what_the_model_cannot_do_is_refused():
         decoder.decode(np.zeros((5, 3)))
     with pytest.raises(UnsupportedError, match="cannot stream"):
         decoder.stream()
-    with pytest.raises(UnsupportedError, match="takes no language"):
-        FusionDecoder(None, model=decoder.model, language="en")
+    assert FusionDecoder(None, model=decoder.model, language="de").graph.locale == "de"
 
 
 def greedy(processor, listener, rows, prompt=(5, 6)):

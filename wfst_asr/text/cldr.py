@@ -32,7 +32,8 @@ class Cldr(Normalizer):
 
         base, *rest = re.split("[-_]", self._language.lower())
         by_name = {name.lower(): code for code, name in Locale("en").languages.items()}
-        base = (by_name | get_global("language_aliases")).get(base, base).partition("_")[0]  # deu and german are de
+        aliases = {**by_name, **get_global("language_aliases")}  # german and deu are de
+        base = str(aliases.get(base, base)).partition("_")[0]
         covered = {name.lower(): name for name in RbnfEngine.get_supported_languages()}
         if name := covered.get("_".join([base, *rest[:1]])) or covered.get(base):
             return RbnfEngine.for_language(name)

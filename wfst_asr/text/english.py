@@ -6,8 +6,10 @@ import unicodedata
 from wfst_asr.text.english_numbers import cardinals, digit_by_digit, integers, last_pair, ordinals, quantities
 from wfst_asr.text.normalizer import CURRENCIES, TIE, Normalizer, Readings, Rule, joined
 
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october")
-_MONTHS += ("november", "december")
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _SIGNS = {
     "&": ["and"],
     "+": ["plus", "and"],
