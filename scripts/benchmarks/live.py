@@ -56,6 +56,10 @@ def mixed(samples: Samples, background: Samples, snr: float) -> Samples:
     return samples + background * np.sqrt(peaks[0] / peaks[1] / 10 ** (snr / 10))
 
 
+def decoder_of(args: argparse.Namespace) -> Decoder:
+    return Decoder(args.graph, model=args.model, **json.loads(args.options))
+
+
 def speed(args: argparse.Namespace) -> None:
     """The zipformer as a stream with the books' trigram, and sherpa-onnx's searches with none."""
     if not (graph := WORK / "zipformer.wfst").exists():
@@ -86,7 +90,7 @@ def speed(args: argparse.Namespace) -> None:
 
 def latency(args: argparse.Namespace) -> None:
     """Coffee orders as one stream. Each chunk is taken when it would have arrived, or once the one before is done."""
-    decoder, rng = Decoder(args.graph, model=args.model), np.random.default_rng(0)
+    decoder, rng = decoder_of(args), np.random.default_rng(0)
     decoder.warm()
     kitchen, pieces, spoken = noise("kitchen", 120 * RATE), [], []
     for path in sorted((DATA / "coffee" / args.part).glob("*.opus"))[: args.clips]:
@@ -113,7 +117,7 @@ def latency(args: argparse.Namespace) -> None:
 def long(args: argparse.Namespace) -> None:
     """Utterances apart, and end to end as one recording."""
     clips, texts = zip(*speech(args.part, args.minutes), strict=True)
-    audio, decoder = np.concatenate(clips) * np.float32(args.gain), Decoder(args.graph, model=args.model)
+    audio, decoder = np.concatenate(clips) * np.float32(args.gain), decoder_of(args)
     if args.snr is not None:
         background = noise(args.noise, len(audio))
         audio += background * (audio.std() / background.std() / 10 ** (args.snr / 20))
@@ -134,7 +138,7 @@ def long(args: argparse.Namespace) -> None:
 
 
 def silence(args: argparse.Namespace) -> None:
-    decoder = Decoder(args.graph, model=args.model)
+    decoder = decoder_of(args)
     for kind in ("zeros", "hum", "white", "kitchen"):
         audio, stream = noise(kind, round(60 * args.minutes * RATE)), decoder.stream(endpoint=args.endpoint)
         results = {"whole": lambda: [decoder.decode(audio)], "live": lambda: [*stream.accept(audio), stream.finish()]}  # noqa: B023
@@ -149,6 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--model", default=ZIPFORMER)
     parser.add_argument("--graph")
+    parser.add_argument("--options", default="{}", help="of the search, as JSON")
     parser.add_argument("--part", default="test")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--clips", type=int, default=80)

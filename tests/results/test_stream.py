@@ -136,3 +136,18 @@ def test_spotted_phrases_stay_in_a_long_streams_partial_results(tmp_path):
         assert len(stream.partial().matches) == turn
     assert stream._search.partial().n_path < 4 * len(scores)
     assert stream.partial().matches == stream.finish().matches
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.7])
+def test_new_lists_serve_from_the_first_utterance_that_has_no_word_yet(voice, books, share):
+    decoder, lists = Decoder(books, frame_shift=0.02), {"bias": ["the cat"]}
+    speech = voice("the cat sat on the mat")
+    scores = np.concatenate([speech, np.tile(speech[-1:], (40, 1))] * 2)
+    old, new = (fed(decoder.stream(endpoint=0.5, **each), scores, 7) for each in ({}, lists))
+    stream, cut = decoder.stream(endpoint=0.5), round(share * len(speech))
+    stream.accept(scores[:cut])
+    first = old if stream.partial().words else new
+    stream.use(**lists)
+    changed, expected = fed(stream, scores[cut:], 7), [first[0], new[1]]
+    assert [each.cost for each in changed[:2]] == pytest.approx([each.cost for each in expected])
+    assert [each.words for each in changed[:2]] == [each.words for each in expected] and old[1].cost != new[1].cost

@@ -14,6 +14,7 @@ _BAND_EDGES = np.array([125, 375, 700, 1125, 1900, 3100, 5000])  # Hz
 _VOICE_BANDS = 4  # the lowest, where vowels are and clatter is not
 _OVERLAP_SECONDS, _SMOOTHING_SECONDS = 0.04, 0.16
 _STEADY_DB = 7.0  # white noise stays within 5 in every band, and speech 5 dB under it moves one by 10 or more
+_PULSE_DB = 12.0  # of the level itself: smoothing hides a syllable that is repeated
 _FLOOR = 1e-13  # of a band's power: below that of 16-bit rounding
 
 # A pause lies this share of the way from the speech before it down to its own floor, within these bounds.
@@ -49,7 +50,8 @@ class LevelMeter:
         smoothed = sum(powers[shift : len(powers) - self._smoothing + 1 + shift] for shift in range(self._smoothing))
         spans = sliding_window_view(smoothed, self.span - self._smoothing + 1, 0)
         steady = (spans.max(2) < spans.min(2) * 10 ** (_STEADY_DB / 10)).all(1)
-        return 10 * np.log10(powers[-count:, :_VOICE_BANDS].sum(1)), steady
+        levels = 10 * np.log10(powers[:, :_VOICE_BANDS].sum(1))
+        return levels[-count:], steady & (np.ptp(sliding_window_view(levels, self.span), 1) < _PULSE_DB)
 
 
 def is_pause(levels: Decibels, peak: Decibels) -> NDArray[np.bool_]:

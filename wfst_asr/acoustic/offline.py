@@ -19,7 +19,7 @@ _SEAM_SECONDS = 0.1
 _LONG_PAUSE = 2.0  # seconds; it always cuts a long recording
 _PEEK_SECONDS, _PEEK_GROWTH = 0.3, 1.2  # of new audio before a piece is heard again, so that the work stays linear
 
-# A network makes words of babble too, but is not sure of them: on the whole, or for a run of tokens.
+# A network makes words of babble and breaths too, but is not sure of them: on the whole, or for a run of tokens.
 _SURE_MEAN, _SURE_RUN, _RUN = 0.8, 0.97, 4
 
 
@@ -106,7 +106,7 @@ class _PieceListener(Listener):
         # The last frame of a pause is left unheard, which starts a transducer's predictor afresh.
         unheard = piece.cut in (Cut.PAUSE, Cut.BREAK)
         frames = self._encode(piece.samples[: len(piece.samples) - unheard * self._hop])
-        if piece.is_noisy and not _is_sure(_token_probabilities(model, frames)):
+        if piece.is_doubtful and not _is_sure(_token_probabilities(model, frames)):
             return model.silence(n_frames)
         if piece.cut is Cut.END:
             return frames[piece.first :]
@@ -144,7 +144,8 @@ def _token_probabilities(model: OfflineModel, frames: Matrix) -> NDArray[np.floa
 
 
 def _is_sure(probabilities: NDArray[np.float32]) -> bool:
-    """With no token there is nothing to doubt, and a grammar may still find its words."""
-    if not len(probabilities) or probabilities.mean() >= _SURE_MEAN:
-        return True
-    return bool(np.convolve(probabilities, np.ones(_RUN) / _RUN).max() >= _SURE_RUN)
+    if not len(probabilities):
+        return False
+    return bool(
+        probabilities.mean() >= _SURE_MEAN or np.convolve(probabilities, np.ones(_RUN)).max() >= _RUN * _SURE_RUN
+    )

@@ -29,6 +29,7 @@ _TRAILING_SHARE = 0.6  # of a shorter pause stays with the speech before it
 _SEARCH_SECONDS, _LEAST_PAUSE_SECONDS = 0.6, 0.2  # the quietest stretch of the first length must hold the second
 _EARLIEST_CUT = 0.5  # of a window
 _NOISY_DB = 22.0  # from a piece's floor to its peak. Babble stays under this.
+_FAINT_DB, _FORGETTING_DB = 35.0, 2.0  # below the speech before, whose level sinks by so much with each piece
 _RISE_DB = 10.0  # above a pause, for what follows to be worth hearing
 
 
@@ -49,7 +50,7 @@ class Piece(NamedTuple):
     first: int
     n_frames: int
     cut: Cut
-    is_noisy: bool = False  # nothing in it stands out from the background
+    is_doubtful: bool = False  # nothing in it stands out from its background, or it is as faint as a breath
     n_known: int = 0  # frames, from the same start, that had to arrive before it could be cut
 
 
@@ -71,7 +72,7 @@ class Cutter:
         self._first = 0  # frames at the start of `_samples` that are only context
         self._levels, self._steady = np.zeros(0), np.zeros(0, np.bool_)  # of the frames after those
         self._searched = 0  # frames at which no pause ends
-        self._quiet = -math.inf  # the level of the pause before
+        self._quiet = self._loud = -math.inf  # the levels of the pause before, and of the speech
 
     def accept(self, samples: Samples) -> None:
         self._samples = np.concatenate((self._samples, samples))
@@ -92,10 +93,12 @@ class Cutter:
         is_tail = not self._first and n_frames < 2 * self._margin + self._pause and self._is_cutting
         if not len(self._samples) or (is_tail and self._levels.max(initial=-math.inf) < self._quiet + _RISE_DB):
             return Piece(self._samples[self._first * self._hop :], 0, n_frames, Cut.SKIP)
-        return Piece(self._samples, self._first, n_frames, Cut.END, _is_noisy(self._levels))
+        return Piece(self._samples, self._first, n_frames, Cut.END, self._is_doubtful(self._levels))
 
     def drop(self, n_frames: int, cut: Cut) -> None:
         first = min(self._first + n_frames, self._before) if cut is Cut.SEAM else 0
+        if cut is not Cut.SKIP:
+            self._loud = self._levels[:n_frames].max(initial=self._loud - _FORGETTING_DB)
         if cut is not Cut.SEAM:
             self._quiet = self._levels[n_frames - 1]
         self._samples, self._first = self._samples[(self._first + n_frames - first) * self._hop :], first
@@ -139,7 +142,7 @@ class Cutter:
                 return self._piece(end, Cut.BREAK, self._size)
             end = self._quietest(self._body)
         samples = self._span(0, self._first + self._size)
-        return Piece(samples, self._first, end, Cut.SEAM, _is_noisy(self._levels), self._size)
+        return Piece(samples, self._first, end, Cut.SEAM, self._is_doubtful(self._levels), self._size)
 
     def _quietest(self, end: int) -> int:
         """Return the middle of the last of the quietest stretches that may end a piece."""
@@ -156,14 +159,13 @@ class Cutter:
 
     def _piece(self, n_frames: int, cut: Cut, n_known: int) -> Piece:
         samples = self._span(0, self._first + n_frames)
-        return Piece(samples, self._first, n_frames, cut, _is_noisy(self._levels[:n_frames]), n_known)
+        return Piece(samples, self._first, n_frames, cut, self._is_doubtful(self._levels[:n_frames]), n_known)
 
     def _span(self, first: int, end: int) -> Samples:
         return self._samples[first * self._hop : end * self._hop]
 
-
-def _is_noisy(levels: Decibels) -> bool:
-    return bool(len(levels) and np.ptp(levels) < _NOISY_DB)
+    def _is_doubtful(self, levels: Decibels) -> bool:
+        return bool(len(levels) and levels.max() < max(levels.min() + _NOISY_DB, self._loud - _FAINT_DB))
 
 
 def loudness(samples: Samples, hop: int) -> NDArray[np.float32]:

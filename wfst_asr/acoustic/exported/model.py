@@ -53,6 +53,8 @@ class _Export(AcousticModel):
             self.topology, self.width, n_tokens = "transducer", transducer.width, [transducer.n_tokens]
         if isinstance(encoder, NemoEncoder) and folder.is_transducer and "vocab_size" in encoder.settings:
             n_tokens.append(encoder.number("vocab_size", limit=1 << 20) + 1)  # or missing tokens pass for durations
+        if encoder.settings["model_type"] == "nemo-conformer-rnnt" and folder.is_transducer:
+            n_tokens.append(transducer.n_tokens + len(transducer.durations))
         for size in n_tokens:
             if isinstance(size, int) and size != self.units.n_columns:
                 raise FormatError(
