@@ -55,7 +55,8 @@ def icefall(folder, transducer, streaming, version="zipformer2", batch="N"):
         inputs, outputs = (", ".join(f"{kind} {name}{n}" for n, kind in enumerate(states)) for name in "sn")
         kept = " ".join(f"n{n} = Identity(s{n})" for n in range(len(states)) if n != 2)
         text = f"""(float[N,45,80] x, {inputs}) => (float[N,8,{width}] out, {outputs}) {{ {front} {kept}
-            n2 = Add(s2, one) m = ReduceMax<keepdims=0>(s2) k = Mul(m, pace) p = Sin(k) g = Add(h, p) out = {last}(g) }}"""
+            n2 = Add(s2, one) m = ReduceMax<keepdims=0>(s2) k = Mul(m, pace) p = Sin(k) g = Add(h, p)
+            out = {last}(g) }}"""
         weights = {"w": _filters(width, 17), "one": 1.0, "pace": random(1, width)}
         sizes |= {"encoder_dims": 8, "num_encoder_layers": 1, "cnn_module_kernels": 3, "left_context_len": 4}
         save(path, text, weights, model_type=version, T=45, decode_chunk_len=32, **sizes)
@@ -116,7 +117,8 @@ def _nemo_transducer(folder, n_logits, fused):
     predict = """e = Gather(table, targets) x = Transpose<perm=[1,0,2]>(e) prednet_lengths = Identity(target_length)
         y, output_states_1, output_states_2 = LSTM<hidden_size=8>(x, w, r, "", "", input_states_1, input_states_2)
         predicted = Transpose<perm=[1,2,0]>(output_states_1)"""
-    join = """ft = Transpose<perm=[0,2,1]>(encoder_outputs) f = Unsqueeze(ft, two) gt = Transpose<perm=[0,2,1]>(predicted)
+    join = """ft = Transpose<perm=[0,2,1]>(encoder_outputs) f = Unsqueeze(ft, two)
+        gt = Transpose<perm=[0,2,1]>(predicted)
         g = Unsqueeze(gt, one) s = Add(f, g) t = Tanh(s) o = MatMul(t, out) outputs = Add(o, bias)"""
     lstm = {
         "table": random(2, 6, SIZE),

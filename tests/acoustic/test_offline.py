@@ -79,7 +79,7 @@ def test_a_full_window_is_cut_at_its_best_pause():
 def test_speech_with_no_pause_is_heard_in_overlapping_windows():
     model = Pitches()
     assert Decoder(model=model).decode(hiss(say(WORDS))).text.split() == WORDS
-    assert max(model.heard) <= sum(RECORDED) and 96 + 12 < sum(model.heard)
+    assert max(model.heard) <= sum(RECORDED) and sum(model.heard) > 96 + 12
 
 
 @pytest.mark.parametrize("kind", ["zeros", "hum", "white"])
