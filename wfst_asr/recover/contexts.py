@@ -15,7 +15,7 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import PDF_CLASS, ContextTree, Node, Table
 from wfst_asr.ragged import Ints
 
-LEAST_SHOWN = 0.8  # of a triphone model's pdfs
+LEAST_SHOWN = 0.75  # of a triphone model's pdfs
 MAX_CONTEXTS = 1 << 27  # times the states of an HMM
 
 _UNKNOWN = -1

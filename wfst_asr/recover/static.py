@@ -1,7 +1,5 @@
 """HCLG.fst as it is, with what our own graphs have besides: phone starts, word ends, and a way in for listed words."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +19,6 @@ from wfst_asr.graph.packed import (
     PackedFst,
     make_arcs,
     pack,
-    select,
 )
 from wfst_asr.graph.topology import Hmm
 from wfst_asr.lexicon import WordTable
@@ -32,14 +29,6 @@ from wfst_asr.recover.paths import Paths, WordPaths
 _UNIGRAM_SHARE = 0.9  # of the phones that start words, a unigram state has at least this many
 
 
-class _Door(NamedTuple):
-    """Where listed words join an n-gram: they start at its unigram states, and end as words with no history do."""
-
-    unigrams: Ints
-    contexts: Ints  # of those
-    returns: Ints  # by context
-
-
 def static_graph(folder: GraphFolder, hmm: Hmm) -> tuple[PackedFst, Language]:
     """Return HCLG.fst, packed. It takes new words if it is a back-off n-gram over HMMs with one state and no delay."""
     paths, found = folder.paths, folder.word_paths
@@ -47,7 +36,8 @@ def static_graph(folder: GraphFolder, hmm: Hmm) -> tuple[PackedFst, Language]:
     if len(labels) >= MAX_WORDS or (hmm.delay and found.ends["late"].any()):
         raise UnsupportedError(f"{folder.path}: its words cannot be timed; use `wfst-asr import`")
     table, steps = WordTable.of([folder.names[label] for label in labels.tolist()]), _steps(paths, found)
-    door = None if hmm.delay or paths.model.state.max() else _find_door(steps, found, hmm)
+    is_simple = not hmm.delay and not paths.model.state.max()
+    unigrams, agreement = _unigram_states(steps, found.between_words & is_simple, hmm)
     graph = _with_word_ends(steps, found.ends["step"], words, found.ends["late"].astype(bool) | bool(hmm.delay))
     finals = paths.fst.finals[found.nodes[:, 0]]
     ends = np.flatnonzero((finals < np.inf) & found.between_words)
@@ -55,12 +45,14 @@ def static_graph(folder: GraphFolder, hmm: Hmm) -> tuple[PackedFst, Language]:
         raise FormatError(f"{folder.path}: no path leads to a final state; check the steps that made the FST")
     graph = graph.plus(ends, make_arcs(len(ends), FINAL, finals[ends]))
     graph = graph.only(graph.arcs["cost"] < np.inf)
-    if not door:
+    if not len(unigrams):
         cells, (start,) = pack(graph, [0], hmm=True)
         return PackedFst(cells, int(start), np.empty((0, hmm.n_contexts), np.int32)), Language(words=table)
-    calls = make_arcs(len(door.unigrams), CALL - lib.KINDS * door.contexts, 0, olabel=0)
-    cells, places = pack(graph.plus(door.unigrams, calls), np.r_[0, door.returns], hmm=True)
-    costs = _word_costs(paths, int(found.nodes[door.unigrams[0], 0]), labels)
+    contexts = hmm.boundaries[agreement[:, hmm.boundaries].argmax(axis=1)]
+    graph = graph.plus(unigrams, make_arcs(len(unigrams), CALL - lib.KINDS * contexts, 0, olabel=0))
+    graph, returns = _with_returns(graph, unigrams[agreement.argmax(axis=0)], hmm)
+    cells, places = pack(graph, np.r_[0, returns], hmm=True)
+    costs = _word_costs(paths, int(found.nodes[unigrams[0], 0]), labels)
     language = NGramLanguage(words=table, calls=(OPEN,), word_costs=costs)
     return PackedFst(cells, int(places[0]), places[None, 1:]), language
 
@@ -84,33 +76,40 @@ def _with_word_ends(graph: ArcList, steps: Ints, words: NDArray[np.intp], before
     return graph.plus(np.where(before, sources, middles), ends, graph.n_states + len(steps))
 
 
-def _find_door(graph: ArcList, found: WordPaths, hmm: Hmm) -> _Door | None:
-    """A unigram state is between words, is backed off to, backs off no further, and starts nearly any word."""
-    between, n = found.between_words, graph.n_states
-    sources, phones, targets = graph.sources, FIRST_UNIT - graph.arcs["olabel"], graph.arcs["target"]
-    silent = graph.arcs["label"] == EPSILON
-    starts = between[sources] & (phones > 0) & (phones != hmm.silence)
-    is_unigram = np.bincount(sources[starts], minlength=n) >= _UNIGRAM_SHARE * len(np.unique(phones[starts]))
-    is_unigram &= np.bincount(targets[silent], minlength=n) > 0
+def _unigram_states(graph: ArcList, between_words: NDArray[np.bool_], hmm: Hmm) -> tuple[Ints, NDArray[np.intp]]:
+    """Return those of a back-off n-gram, and by state and context, how many of their arcs read what that context would.
+
+    Such a state is between words, is backed off to, backs off no further, and starts nearly any word.
+    """
+    sources, phones, silent = graph.sources, FIRST_UNIT - graph.arcs["olabel"], graph.arcs["label"] == EPSILON
+    starts = between_words[sources] & (phones > 0) & (phones != hmm.silence)
+    n_starts = np.bincount(sources[starts], minlength=graph.n_states)
+    is_unigram = n_starts >= max(1, _UNIGRAM_SHARE * len(np.unique(phones[starts])))
+    is_unigram &= np.bincount(graph.arcs["target"][silent], minlength=graph.n_states) > 0
     is_unigram[sources[silent]] = False
-    ends = found.ends[found.ends["late"] == 0]
-    if not is_unigram.any() or not len(ends):
-        return None
+    starts &= is_unigram[sources]
+    unigrams, owners = np.unique(sources[starts], return_inverse=True)
+    agreement = np.zeros((len(unigrams), hmm.n_contexts), np.intp)
+    for context, entries in enumerate(hmm.entries):
+        same = hmm.states["column"][entries[phones[starts]]] == graph.arcs["label"][starts]
+        agreement[:, context] = np.bincount(owners[same], minlength=len(unigrams))
+    return unigrams, agreement
 
-    last_phones = np.zeros(n, np.int32)  # any one will do, since those that share a state have one future
-    last_phones[targets[phones > 0]] = phones[phones > 0]
-    silent_sources, silent_targets = sources[silent], targets[silent]
-    while (news := (last_phones[silent_sources] > 0) & (last_phones[silent_targets] == 0)).any():
-        last_phones[silent_targets[news]] = last_phones[silent_sources[news]]
-    unigrams = np.flatnonzero(is_unigram).astype(np.int32)
 
-    steps = select(graph.arcs, ends["step"])
-    rows = np.c_[hmm.contexts[0, FIRST_UNIT - steps["olabel"]], steps["target"], ends["word"]]
-    pairs, n_words = np.unique(np.unique(rows, axis=0)[:, :2], axis=0, return_counts=True)
-    contexts, states = pairs[np.argsort(n_words, kind="stable")].T
-    returns = np.full(hmm.n_contexts, states[-1], np.int32)
-    returns[contexts] = states  # the last stays: the state in which the most words end
-    return _Door(unigrams, hmm.contexts[0, last_phones[unigrams]], returns)
+def _with_returns(graph: ArcList, unigrams: Ints, hmm: Hmm) -> tuple[ArcList, Ints]:
+    """Add a state for each context, which leads to its unigram state at once or after a silence."""
+    n = hmm.n_contexts
+    returns, pauses = graph.n_states + np.arange(2 * n, dtype=np.int32).reshape(2, n)
+    graph = graph.plus(returns, make_arcs(n, EPSILON, 0, unigrams), graph.n_states + 2 * n)
+    if hmm.silence < 0:
+        return graph, returns
+    states, after = hmm.states[hmm.entries[:, hmm.silence]], unigrams[hmm.contexts[:, hmm.silence]]
+    arcs = (
+        make_arcs(n, states["column"], hmm.silence_cost, pauses, FIRST_UNIT - hmm.silence),
+        make_arcs(n, states["loop_column"], states["loop"], pauses),
+        make_arcs(n, EPSILON, hmm.moves["cost"][states["first_move"]], after),
+    )
+    return graph.plus(np.r_[returns, pauses, pauses], np.r_[arcs]), returns
 
 
 def _word_costs(paths: Paths, unigram: int, labels: Ints) -> NDArray[np.float32]:
