@@ -1,15 +1,21 @@
 """Fits the weights of word confidence on the tuning sets, and writes wfst_asr/lattice/calibration.py.
 
 Run it after changing the default options. It needs what `scripts/benchmark lattices` does.
+With the argument `chain`, it fits only the weights of chain models, which need no Kaldi.
 """
 
 import random
+import sys
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from benchmarks import vosk
 from benchmarks.books import HMM, Speech, books_graph, kaldi_graph
 from benchmarks.commands import COFFEE, MODELS, coffee_orders, compiled, read_speech
+from benchmarks.commands import Speech as Aligned
 from benchmarks.common import ROOT, report
 from benchmarks.lattices import results_of, rightness, separation
 from rapidfuzz import fuzz, process
@@ -17,6 +23,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from wfst_asr import Decoder, InputWarning, Result, compile_graph, import_fst
+from wfst_asr.acoustic.model import load_model
+from wfst_asr.lattice.calibration import WEIGHTS
 from wfst_asr.lattice.confidence import FEATURES
 
 KINDS = {"ctc-char": "characters", "ctc-bpe": "pieces", "librispeech-hmm": "hmm"}
@@ -40,9 +48,9 @@ def dictation(name: str, graph) -> Iterator[Example]:
         yield from word_examples(result, speech.references[key])
 
 
-def phrases(name: str) -> Iterator[Example]:
+def phrases(speech: list[Aligned], sources: dict[str, Any]) -> Iterator[Example]:
     """Cut speech into short phrases. Their grammar has near misses of each, and lacks some of the true ones."""
-    rng, speech = random.Random(0), read_speech(name, "tune")
+    rng = random.Random(0)
     cuts = [(one, first) for one in speech for first in range(0, len(one.words) - 3, 4)]
     parts = [one.part(first, first + 4) for one, first in cuts]
     vocabulary, sentences = sorted({word for one in speech for word in one.words}), []
@@ -51,7 +59,7 @@ def phrases(name: str) -> Iterator[Example]:
         for i, word in enumerate(words):
             near = [other for other, _, _ in process.extract(word, vocabulary, scorer=fuzz.ratio) if other != word]
             sentences.append([*words[:i], rng.choice(near), *words[i + 1 :]])
-    decoder = Decoder(compiled(sentences, **MODELS[name]))
+    decoder = Decoder(compiled(sentences, **sources))
     for scores, words in parts:
         yield from word_examples(decoder.decode(scores), words)
 
@@ -64,6 +72,23 @@ def orders() -> Iterator[Example]:
         found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
         words = zip(result.details.confidence_features(), result.words, strict=result.matched)
         yield from ((features, word.text in said) for features, word in words if word.text in found)
+
+
+def chain_examples() -> tuple[list[Example], list[Example]]:
+    """Return those of dictation and of phrases, from the speech as it is and in noise."""
+    (text, clean), model = vosk.speech("tune"), load_model(vosk.english())
+    decoder, dictated, cut = Decoder(compile_graph(model=model)), [], []
+    aligner = Decoder(compiled(text.values(), model=model), reject_threshold=1e9)
+    for recordings in (clean, vosk.with_noise(clean, 25), vosk.with_noise(clean, 15)):
+        speech = []
+        for key, samples in recordings.items():
+            dictated += word_examples(decoder.decode(scores := model.scores(samples)), text[key])
+            words = aligner.decode(scores).words
+            if [word.text for word in words] == text[key]:
+                cuts = [(a.end_frame + b.start_frame) // 2 for a, b in pairwise(words)]
+                speech.append(Aligned(scores, text[key], [0, *cuts, len(scores)]))
+        cut += phrases(speech, {"model": model})
+    return dictated, cut
 
 
 def fit(features: np.ndarray, right: np.ndarray, prior: np.ndarray, unused: tuple[str, ...]) -> np.ndarray:
@@ -79,24 +104,32 @@ def fit(features: np.ndarray, right: np.ndarray, prior: np.ndarray, unused: tupl
 
 
 def main() -> None:
-    weights: dict[str, np.ndarray] = {}
+    weights = {kind: np.array(row) for kind, row in WEIGHTS.items()}
 
     def learn(kind: str, examples: list[Example], like: str | None = None, unused: tuple[str, ...] = ()) -> None:
         features, right = map(np.array, zip(*examples, strict=True))
         weights[kind] = fit(features, right, weights[like] if like else np.zeros(len(FEATURES)), unused)
         report(kind=kind, **separation(expit(features @ weights[kind]), right))
 
-    for name, kind in KINDS.items():
-        learn(kind, list(dictation(name, books_graph(name))), like="characters" if kind == "pieces" else None)
-        learn(f"{kind} grammar", [*phrases(name), *(orders() if kind == "characters" else ())], like=kind)
-    ctc, hmm = kaldi_graph("ctc-char"), kaldi_graph("librispeech-hmm")
-    examples = list(dictation("ctc-char", import_fst(ctc / "TLG.fst", ctc / "words.txt", columns=32)))
-    examples += dictation("librispeech-hmm", import_fst(hmm / "HCLG.fst", hmm / "words.txt", model=HMM / "model"))
-    learn("imported", examples, unused=(*AGAINST, "length", "pace"))
+    if sys.argv[1:] != ["chain"]:
+        for name, kind in KINDS.items():
+            learn(kind, list(dictation(name, books_graph(name))), like="characters" if kind == "pieces" else None)
+            learn(
+                f"{kind} grammar",
+                [*phrases(read_speech(name, "tune"), MODELS[name]), *(orders() if kind == "characters" else ())],
+                like=kind,
+            )
+        ctc, hmm = kaldi_graph("ctc-char"), kaldi_graph("librispeech-hmm")
+        examples = list(dictation("ctc-char", import_fst(ctc / "TLG.fst", ctc / "words.txt", columns=32)))
+        examples += dictation("librispeech-hmm", import_fst(hmm / "HCLG.fst", hmm / "words.txt", model=HMM / "model"))
+        learn("imported", examples, unused=(*AGAINST, "length", "pace"))
+    dictated, cut = chain_examples()
+    learn("chain", dictated, like="hmm")
+    learn("chain grammar", cut, like="chain")
 
     rows = "".join(f'    "{kind}": {row.round(3).tolist()},\n' for kind, row in weights.items())
     (ROOT / "wfst_asr/lattice/calibration.py").write_text(
-        '"""Each clue\'s weight, by kind of graph. scripts/calibrate_confidence.py writes this."""\n\n'
+        '"""Each confidence feature\'s weight, by kind of graph. scripts/calibrate_confidence.py writes this."""\n\n'
         f"WEIGHTS = {{\n{rows}}}\n"
     )
 

@@ -87,6 +87,14 @@ _HYBRID = ModelDefaults(
 )
 _CHAIN = _HYBRID._replace(
     ngram=Options(beam=11.5, look_ahead=3, narrowing=0.12, word_share=0.7, word_bonus=-0.5, lattice_beam=6),
+    grammar=GrammarDefaults(
+        Options(beam=24, lattice_beam=16, max_active=3000),
+        spotting_beam=10,
+        thresholds=RejectionThresholds(local=1.55, slack=5, overall=1.6, spotted=0.9),
+        free_word=2,
+    ),
+    confidence="chain",
+    bias_per_unit=0.75,
 )
 _GMM_NGRAM = Options(
     beam=220,
