@@ -39,6 +39,12 @@ def is_optional(character: str) -> bool:
     return category == "Cf" or character == "\N{ARABIC TATWEEL}"
 
 
+@cache
+def is_ignorable(character: str) -> bool:
+    """Tell whether a model may write `character` anywhere, and say the same words."""
+    return (unicodedata.category(character)[0] == "P" and character != "'") or is_optional(character)
+
+
 def is_punctuation(character: str) -> bool:
     """Tell whether `character` is a mark that nobody says, of any script. An apostrophe is part of its word."""
     return unicodedata.category(character)[0] == "P" and character not in SPOKEN_MARKS + APOSTROPHES

@@ -66,11 +66,11 @@ def test_speech_and_text_that_lack_each_other_are_reported_and_do_not_move_the_r
 def test_a_word_with_no_pronunciation_takes_the_time_between_its_neighbours(kind):
     aligner, make = kind
     scores, spans = make(WORDS[:8])
-    alignment = aligner.align(scores, [*WORDS[:2], "1984", *WORDS[4:7], "[laughter]"])
+    alignment = aligner.align(scores, [*WORDS[:2], "猫", *WORDS[4:7], "[laughter]"])
     assert [word.unknown for word in alignment.words] == [False, False, True, False, False, False, True]
     expected = [*spans[:2], (spans[2][0], spans[3][1]), *spans[4:]]
     assert np.array(spans_of(alignment)) == pytest.approx(np.array(expected), abs=2)
-    assert [problem[:2] for problem in alignment.problems] == [("no pronunciation", "1984")]
+    assert [problem[:2] for problem in alignment.problems] == [("no pronunciation", "猫")]
 
 
 def test_another_utterances_transcript_is_refused(kind):

@@ -101,7 +101,6 @@ def test_word_boundary(names, boundary, separator, letters, starts):
     tokens = Tokens(names)
     assert (tokens.boundary, tokens.separator, tokens.letters) == (boundary, separator, letters)
     assert tokens.starts_word.nonzero()[0].tolist() == starts
-    assert tokens.is_characters == (not starts)
 
 
 def test_options_override_and_settings_restore():
@@ -109,7 +108,7 @@ def test_options_override_and_settings_restore():
     for same in (tokens, Tokens(**json.loads(json.dumps(tokens.settings())))):
         assert (same.blank, same.separator, same.letters) == (5, 1, ["", "", "a", "A", "|", ""])
         assert same.special.tolist() == [True, *[False] * 5]
-        assert same.letter_columns[same.spell("aA a")].tolist() == [2, 3, 1, 2]
+        assert same.write(same.spell("aA a")) == "aA a"
     for options in ({"blank": "?"}, {"blank": 99}, {"boundary": "?"}, {"case": "title"}):
         with pytest.raises(FormatError):
             Tokens(UPPER, **options)

@@ -66,13 +66,14 @@ class _CtcGarbage(GarbageModel[Any]):
     @cached_property
     def topology(self) -> Ctc:
         plain = self.plain
-        label, column, offsets = plain.n_labels, plain.n_columns, plain.letter_offsets
+        label, column, offsets, flags = plain.n_labels, plain.n_columns, plain.letter_offsets, plain.letter_flags
         letters = [plain.separator, label] if plain.silence == plain.separator >= 0 else [label]
         return replace(  # the column of the last separator stays last
             plain,
             **self._changes,
             is_silence=np.insert(plain.is_silence, column, 0),
             letters=np.insert(plain.letters, offsets[column], letters),
+            letter_flags=flags if flags is None else np.insert(flags, offsets[column], [0] * len(letters)),
             letter_offsets=np.r_[offsets[: column + 1], offsets[column:] + len(letters)],
         )
 

@@ -2,19 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from wfst_asr import ragged
 from wfst_asr.graph import Graph
-from wfst_asr.graph.pronunciation import UserPronunciations, Variants
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PronunciationModel, UserPronunciations, Variants
 from wfst_asr.io.text import compose
-from wfst_asr.lexicon.spelling import SPOKEN_MARKS
 from wfst_asr.lexicon.words import fold
+from wfst_asr.writing import SPOKEN_MARKS, as_said, is_optional, segmented, split_clusters
 
 _BREAK = re.compile(r"\s+|(?<=[—–…])|(?<=--)(?!-)|(?<=\.\.\.)(?!\.)")
+_LONGEST_WORD = 12  # clusters
+_AS_WRITTEN = re.compile(r"\d|[&@]|^(\w\.)+\w$")  # as 7:30, R&D and U.S.A
 _REMARK = re.compile(r"\[.*\]|<.*>")
 
 
@@ -28,7 +30,7 @@ def written_words(transcript: str | Sequence[str], graph: Graph, given: UserPron
     """Split a transcript into words. Punctuation that stands alone joins the word before it."""
     lexicon = graph.require_lexicon("alignments")
     words: list[WrittenWord] = []
-    for written in _BREAK.split(compose(transcript if isinstance(transcript, str) else " ".join(transcript))):
+    for written in _split(compose(transcript if isinstance(transcript, str) else " ".join(transcript)), lexicon, given):
         if written.isalpha():
             words.append(WrittenWord(written, written, written))
             continue
@@ -38,7 +40,9 @@ def written_words(transcript: str | Sequence[str], graph: Graph, given: UserPron
             words.append(WrittenWord(written, listed, listed))
         elif _REMARK.fullmatch(remark := _stripped(written, keep="[]")):
             words.append(WrittenWord(written, remark, ""))
-        elif bare:
+        elif _AS_WRITTEN.search(bare):  # the normaliser reads its marks
+            words.append(WrittenWord(written, bare, bare))
+        elif not all(map(is_optional, bare)):
             parts = "".join(c if c in "'’" or not _is_punctuation(c) else " " for c in bare).split()
             words.append(WrittenWord(written, bare, " ".join(parts)))
         elif words and written:
@@ -46,10 +50,23 @@ def written_words(transcript: str | Sequence[str], graph: Graph, given: UserPron
     return words
 
 
+def _split(text: str, lexicon: PronunciationModel, given: UserPronunciations) -> Iterator[str]:
+    """Yield words with their punctuation. In an unspaced script each is the longest listed run, or a cluster."""
+    is_segmented = segmented(text) == text
+    for run in _BREAK.split(text):
+        clusters = [run] if _REMARK.fullmatch(run) else split_clusters(run)
+        if is_segmented and isinstance(lexicon, GraphemeLexicon) and len(as_said(run).split()) < 2:
+            clusters = [run]
+        while clusters:
+            heads = [_stripped("".join(clusters[:n])) for n in range(2, 1 + min(len(clusters), _LONGEST_WORD))]
+            size = max((n for n, head in enumerate(heads, 2) if fold(head) in given or lexicon.lists(head)), default=1)
+            yield "".join(clusters[:size])
+            del clusters[:size]
+
+
 def _is_punctuation(character: str) -> bool:
-    return unicodedata.category(character) in ("Pc", "Pd", "Ps", "Pe", "Pi", "Pf", "Po", "Sk") and (
-        character not in SPOKEN_MARKS
-    )
+    category = unicodedata.category(character)
+    return (category[0] == "P" or category == "Sk") and character not in SPOKEN_MARKS
 
 
 def _stripped(word: str, keep: str = "") -> str:
@@ -60,7 +77,7 @@ def pronounce(phrases: Sequence[str], graph: Graph, given: UserPronunciations) -
     """Return the ways to say each phrase in the labels that are heard. One with none is said as the filler."""
     lexicon, topology = graph.require_lexicon("alignments"), graph.topology
     spoken = np.array([i for i, phrase in enumerate(phrases) if phrase], np.int32)
-    found = lexicon.variants([phrases[i] for i in spoken], given)
+    found = lexicon.read_aloud([phrases[i] for i in spoken], given).heard(topology.is_heard)
     usable = np.ones(len(found.owners), bool)
     usable[
         ragged.row_of(found.offsets, np.flatnonzero(~topology.is_heard[found.labels] & (found.labels != lexicon.gap)))

@@ -120,15 +120,21 @@ class BestPath:
         """Return the tokens that a transducer emits along it, each with its frame."""
         topology, rows = self.search_graph.struct, self.backpointers[["olabel", "frame"]].tolist()
         units = ((FIRST_UNIT - olabel, frame) for olabel, frame in rows if olabel <= FIRST_UNIT)
-        return [(unit, frame) for unit, frame in units if unit not in (topology.blank, topology.n_columns)]
+        wholes = self.search_graph.graph.topology.whole_units
+        return [
+            (wholes.item(unit), frame)
+            for unit, frame in units
+            if unit not in (topology.blank, topology.n_columns)
+            and (wholes[unit] == unit or wholes[unit - 1] != wholes[unit])
+        ]
 
     def phones(self, first: int, last: int, end: int, frame_shift: Seconds | None) -> tuple[Phone, ...]:
         """Return the same `units` with their names and times."""
         if not (lexicon := self.search_graph.graph.lexicon):
             return ()
-        names, offset = lexicon.unit_names(), self.first_frame
+        names, wholes, offset = lexicon.unit_names(), self.search_graph.graph.topology.whole_units, self.first_frame
         return tuple(
-            Phone(names[unit], *times_of(offset + start, offset + end, frame_shift))
+            Phone(names[wholes[unit]], *times_of(offset + start, offset + end, frame_shift))
             for unit, start, end in self.units(first, last, end)
         )
 
@@ -145,6 +151,8 @@ class BestPath:
         """Return each frame's phone, or CTC column."""
         starts = self.backpointers[self.backpointers["olabel"] <= FIRST_UNIT]
         units = np.r_[max(0, self.search_graph.struct.blank), FIRST_UNIT - starts["olabel"]]
+        if self.search_graph.graph.topology.is_peaky:
+            units = self.search_graph.graph.topology.whole_units[units]
         return units[starts["frame"].searchsorted(np.arange(self.frames), "right")].astype(np.int32)
 
     def fit(self, scale: Any, first: int, last: int) -> Any:

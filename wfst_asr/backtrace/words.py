@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 from wfst_asr._native import ffi
@@ -12,11 +12,12 @@ from wfst_asr.context.lists import Names
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.packed import GAP
 from wfst_asr.graph.pronunciation import GraphemeLexicon
-from wfst_asr.lexicon import WordTable
+from wfst_asr.lexicon import Tokens, WordTable
 from wfst_asr.lexicon.words import fold
 from wfst_asr.result import Match, Phone, Seconds, Slots, Verdict, Word, times_of
 from wfst_asr.search.search import Outcome, SearchGraph
 from wfst_asr.symbols import WILDCARD
+from wfst_asr.writing import has_unspaced, split_clusters
 
 _CASE_SAMPLE = 200  # words
 
@@ -31,10 +32,11 @@ class WordHypothesis(NamedTuple):
     unknown: bool = False
     phrase: int | None = None  # in spotting, the phrase that it is part of, named by the backpointer where that begins
     bare: str | None = None  # the text without the capitals and marks that the model gave it, if it gives any
+    glued: bool = False  # whether it follows the word before with no space, as in Chinese
 
 
 def spoken_text(hypotheses: Sequence[WordHypothesis]) -> str:
-    return " ".join([each.text for each in hypotheses if each.text])
+    return "".join([each.text if each.glued else " " + each.text for each in hypotheses if each.text]).removeprefix(" ")
 
 
 def filled_slots(words: Sequence[WordHypothesis | Word]) -> Slots:
@@ -62,13 +64,16 @@ class Backtracer:
         self.frame_shift = frame_shift if lexicon else None  # an imported graph does not tell where its words begin
         writer = Writer(lexicon.tokens) if isinstance(lexicon, GraphemeLexicon) and not self.judges else None
         self._writer = writer if writer and (writer.has_case or writer.has_marks) else None
+        self._unspaced = (
+            lexicon.tokens if isinstance(lexicon, GraphemeLexicon) and self._glues(lexicon.tokens) else None
+        )
         self._symbols = _Texts(self.graph.words, {})
         self._printed = _Texts(self.graph.words, lexicon.outputs if lexicon else {})
 
     @property
     def needs_paths(self) -> bool:
         """Whether a sentence's text is more than the texts of its words."""
-        return self.judges or bool(self._writer)
+        return self.judges or bool(self._writer) or self._unspaced is not None
 
     def plain_text(self, outcome: Outcome) -> str | None:
         """Return the text of a path that has only the graph's own words, as most do, with no look at the path."""
@@ -91,6 +96,8 @@ class Backtracer:
             else:
                 found.append(WordHypothesis(self._symbols[span.word], self._printed[span.word], None, spans))
             spans = []
+        if self._unspaced is not None:
+            found = self._glued(self._unspaced.unit_bytes, path, found)
         return self._as_written(self._writer, path, found) if self._writer and found else found
 
     def hypotheses(self, path: BestPath, names: Names) -> list[WordHypothesis]:
@@ -109,7 +116,10 @@ class Backtracer:
 
     def may_cut_after(self, hypotheses: list[WordHypothesis]) -> list[bool]:
         """Tell after which words a path may be cut, and its halves read apart."""
-        return [True] * len(hypotheses)
+        return [
+            self._unspaced is None or not has_unspaced(each.text + after.text)
+            for each, after in pairwise([*hypotheses, *hypotheses[-1:]])
+        ]
 
     def timed(
         self, path: BestPath, hypotheses: list[WordHypothesis], confidences: Sequence[float] | None, n_stable: int
@@ -135,6 +145,25 @@ class Backtracer:
                     phones = _LazyPhones(path, first.first, last.last, last.end, shift)
                     words.append(Word(text, *times, confidence, item.unknown, item.slot, n_stable >= 0, phones))
         return tuple(words)
+
+    def _glues(self, tokens: Tokens) -> bool:
+        """Tell whether spaces are printed only where the model wrote them, and not as an n-gram's text has them."""
+        words, language = self.graph.words, self.graph.language
+        if tokens.legacy or not tokens.has_unspaced:
+            return False
+        if self.judges or not language.has_vocabulary:
+            return bool(language.spelling)
+        sample = (words[index] for index in range(0, len(words), 1 + len(words) // _CASE_SAMPLE))
+        return bool(tokens.boundary) and not any(split_clusters(word)[1:] for word in sample if word[:1].isalpha())
+
+    def _glued(self, texts: list[bytes], path: BestPath, entries: list[WordHypothesis]) -> list[WordHypothesis]:
+        units = (path.all_units(entry.spans[0].first, entry.spans[-1].last) for entry in entries)
+        written = [b"".join([texts[unit] for unit in each]) for each in units]
+        for index, (before, after) in enumerate(pairwise(written), 1):
+            is_free = not self.judges or (entries[index - 1].unknown and entries[index].unknown)
+            if is_free and not before.endswith(b" ") and not after.startswith(b" "):
+                entries[index] = entries[index]._replace(glued=True)
+        return entries
 
     def _as_written(self, writer: Writer, path: BestPath, entries: list[WordHypothesis]) -> list[WordHypothesis]:
         texts: list[str] = []

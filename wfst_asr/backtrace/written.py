@@ -1,15 +1,11 @@
 """Gives words the capitals, digits and punctuation with which a model wrote them."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from wfst_asr.io.text import compose
 from wfst_asr.lexicon import Tokens
 from wfst_asr.lexicon.words import fold
-
-_BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # SentencePiece's fallback
 
 
 class WrittenWord(NamedTuple):
@@ -19,19 +15,17 @@ class WrittenWord(NamedTuple):
     opening: str
     core: str
     closing: str
-    has_bytes: bool  # which the search passes over, so that its word lacks their letters
 
 
 class Writer:
     def __init__(self, tokens: Tokens) -> None:
-        self._pieces = [*(_piece(tokens, column) for column in range(len(tokens))), b""]  # the last ends the utterance
-        self._bytes = {column for column, name in enumerate(tokens.names) if _BYTE.fullmatch(name)}
+        self._pieces, self._decode = tokens.unit_bytes, tokens.decode
         letters = b"".join(self._pieces).decode(errors="ignore")
         self.has_case = letters not in (letters.lower(), letters.upper())
-        self.has_marks = any(map(_is_mark, set(letters))) or bool(self._bytes)
+        self.has_marks = any(map(_is_mark, set(letters))) or tokens.has_bytes
 
     def text(self, columns: Sequence[int]) -> str:
-        return compose(b"".join([self._pieces[column] for column in columns]).decode(errors="replace"))
+        return self._decode(b"".join([self._pieces[column] for column in columns]))
 
     def ending(self, columns: Sequence[int]) -> str:
         """Return what follows a path's last word: marks that stand alone, but not a word that is only begun."""
@@ -43,16 +37,14 @@ class Writer:
         start = next((i for i, letter in enumerate(text) if not (_is_mark(letter) or letter == " ")), len(text))
         end = next((i for i in range(len(text), start, -1) if not (_is_mark(text[i - 1]) or text[i - 1] == " ")), start)
         before, _, opening = text[:start].rpartition(" ")
-        return WrittenWord(
-            f" {before.strip()}".rstrip(), opening, text[start:end], text[end:], not self._bytes.isdisjoint(columns)
-        )
+        return WrittenWord(f" {before.strip()}".rstrip(), opening, text[start:end], text[end:])
 
     def form(self, word: WrittenWord, known: str, is_listed: bool, in_case: Callable[[str], str]) -> str:
         """Return a word with the model's marks around it. `known` is its text in the graph, or in a user's list."""
         if not word.core:  # a lattice's word, with no units
             return known
         core = word.core
-        if _letters(known) != _letters(core) and (is_listed or not word.has_bytes):  # it sounds unlike its spelling
+        if _letters(known) != _letters(core):  # it sounds unlike its spelling
             core = known
         elif is_listed:  # an entry in lower case says nothing of capitals
             core = core if self.has_case and known == core.lower() else known
@@ -69,9 +61,3 @@ def _is_mark(letter: str) -> bool:
 
 def _letters(text: str) -> str:
     return fold("".join(letter for letter in text if not _is_mark(letter)))
-
-
-def _piece(tokens: Tokens, column: int) -> bytes:
-    if byte := _BYTE.fullmatch(tokens.names[column]):
-        return bytes.fromhex(byte[1])
-    return tokens.piece_bytes(column, as_written=True)

@@ -41,16 +41,19 @@ class Acoustics(NamedTuple):
     frame_shift: float | None = None
     model_id: int | None = None
 
-    def for_prose(self, variants: Variants) -> tuple[Topology, Variants]:
-        """Return H for an n-gram's words, and the words as it reads them.
+    def for_words(self, variants: Variants, is_prose: bool) -> tuple[Topology, Variants]:
+        """Return H for an n-gram's or a grammar's words, and the words as it reads them.
 
         A model may put a mark after any word, so the marks inside words, as in `Mr.`, are not spelled. Only those that
-        are words by themselves are.
+        are words by themselves are, and a grammar's in ASCII.
         """
         used = variants.labels
         if isinstance(self.lexicon, GraphemeLexicon):
             is_mark = ~self.topology(used[:0]).is_heard[used]
-            used = used[variants.have_only(is_mark).repeat(np.diff(variants.offsets))]
+            kept = variants.have_only(is_mark).repeat(np.diff(variants.offsets))
+            used = used[
+                kept if is_prose else kept | np.array(list(map(str.isascii, self.lexicon.tokens.alphabet)))[used]
+            ]
         topology = self.topology(used)
         return topology, variants.heard(topology.is_heard)
 
@@ -109,7 +112,7 @@ def _of_tokens(
     tokens: Tokens, topology: str | None, lexicon: LexiconLike | None, silence: str | None, encoding: str
 ) -> Acoustics:
     shape = Transducer if topology == Transducer.name else Ctc
-    kind = "transducer" if shape is Transducer else "pieces" if tokens.starts_word.any() else "characters"
+    kind = "transducer" if shape is Transducer else "pieces" if tokens.has_pieces else "characters"
     if lexicon is None:
         return Acoustics(kind, GraphemeLexicon(tokens), lambda used: spelling_topology(tokens, used, shape))
     phones = PhoneSet.from_tokens(tokens, silence)

@@ -1,32 +1,33 @@
 """H for a CTC model or a transducer: the labels that each score column spells."""
 
-import unicodedata
-
 import numpy as np
 
 from wfst_asr import ragged
+from wfst_asr.compile.word_edges import flagged_units, needs_flags
 from wfst_asr.errors import UnsupportedError
 from wfst_asr.graph.topology import MAX_COLUMNS, Ctc
 from wfst_asr.lexicon import PhoneSet, Tokens
 from wfst_asr.ragged import Ints
+from wfst_asr.writing import is_ignorable
 
 
 def spelling_topology(tokens: Tokens, used: Ints, kind: type[Ctc]) -> Ctc:
     """Return H where labels are letters, and letter 0 the separator. `used` has the letters of the vocabulary.
 
-    Punctuation that no word has spells nothing, like the special tokens: a model may write it anywhere.
+    Marks that no word has spell nothing, like the special tokens: a model may write them anywhere.
     """
-    letters, offsets = tokens.piece_letters
-    spelled = np.array(
-        [not unicodedata.category(letter).startswith("P") or letter == "'" for letter in tokens.alphabet]
-    )
-    spelled[used] = True
+    silent = {letter for letter in tokens.alphabet if is_ignorable(letter) or (letter == "▁" and not tokens.boundary)}
+    silent -= {tokens.alphabet[letter] for letter in np.unique(used).tolist()}
+    if needs_flags(tokens):
+        rows, flags = flagged_units(tokens, silent)
+        return _topology(kind, tokens, rows, len(tokens.alphabet), 0, 0, flags)
+    unsaid, parts = dict.fromkeys(map(ord, silent)), tokens.starts_word.tolist()
     rows = [
-        [0] * bool(tokens.starts_word[column] or column == tokens.separator) + row[spelled[row]].tolist()
-        for column, row in enumerate(np.split(letters, offsets[1:-1]))
+        [0] * (parts[column] or column == tokens.separator) + tokens.ids_of(letters.translate(unsaid))
+        for column, letters in enumerate(tokens.letters)
     ]
     separator = 0 if tokens.boundary else -1
-    return _topology(kind, tokens, rows, len(tokens.alphabet), separator, separator)
+    return _topology(kind, tokens, [*rows, [0] * bool(tokens.boundary)], len(tokens.alphabet), separator, separator)
 
 
 def lexicon_topology(tokens: Tokens, phones: PhoneSet, used: Ints, kind: type[Ctc]) -> Ctc:
@@ -35,17 +36,21 @@ def lexicon_topology(tokens: Tokens, phones: PhoneSet, used: Ints, kind: type[Ct
     silence = separator if phones.silence is None else phones.silence
     ignored = tokens.special.copy()
     ignored[used], ignored[[silence] * (silence >= 0)], ignored[tokens.blank] = False, False, True
-    return _topology(
-        kind, tokens, [[] if skip else [c] for c, skip in enumerate(ignored)], len(tokens), separator, silence
-    )
+    rows = [[] if skip else [column] for column, skip in enumerate(ignored)]
+    return _topology(kind, tokens, [*rows, [separator] * (separator >= 0)], len(tokens), separator, silence)
 
 
 def _topology(
-    kind: type[Ctc], tokens: Tokens, rows: list[list[int]], n_labels: int, separator: int, silence: int
+    kind: type[Ctc],
+    tokens: Tokens,
+    rows: list[list[int]],
+    n_labels: int,
+    separator: int,
+    silence: int,
+    flags: Ints | None = None,
 ) -> Ctc:
-    if len(rows) > MAX_COLUMNS:
-        raise UnsupportedError(f"the model has {len(rows):,} tokens; use one with at most {MAX_COLUMNS:,}")
-    rows = [*rows, [separator] * (separator >= 0)]
+    if len(tokens) > MAX_COLUMNS:
+        raise UnsupportedError(f"the model has {len(tokens):,} tokens; use one with at most {MAX_COLUMNS:,}")
     letters, offsets = ragged.flatten(rows)
     return kind(
         n_columns=len(tokens),
@@ -57,4 +62,5 @@ def _topology(
         blank=tokens.blank,
         letters=letters,
         letter_offsets=offsets,
+        letter_flags=flags,
     )

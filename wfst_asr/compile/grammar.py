@@ -30,7 +30,7 @@ def compile_grammar(
     if UNKNOWN in grammar.words and isinstance(lexicon, GraphemeLexicon):
         raise FormatError(f"{place}: {UNKNOWN} cannot be spelled; for free speech, write {WILDCARD} in its place")
     variants = _variants(grammar, calls, place, lexicon, given)
-    topology, words = acoustics.topology(variants.labels), _word_graph(grammar, calls, spot)
+    (topology, variants), words = acoustics.for_words(variants, is_prose=False), _word_graph(grammar, calls, spot)
     words = _within_reach(words, _DEAREST_CHOICE * defaults.options.beam / defaults.options.lm_weight)
     if WILDCARD in calls:
         words = loop_wildcards(words, calls.index(WILDCARD), defaults.free_word)

@@ -10,7 +10,7 @@ from wfst_asr.compile.look_ahead import LookAhead, part_to_compose
 from wfst_asr.compile.wildcard import spelling_model
 from wfst_asr.errors import FormatError, warn, without_fix
 from wfst_asr.graph.build import Pushing, compose_as_trees
-from wfst_asr.graph.defaults import ngram_options
+from wfst_asr.graph.defaults import for_script, ngram_options
 from wfst_asr.graph.graph import MAX_WORDS, Graph
 from wfst_asr.graph.language import OPEN, NGramLanguage
 from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPronunciations, static: bool) -> Graph:
     model, variants = _pronounceable(model, place, acoustics, given)
-    (topology, variants), lexicon = acoustics.for_prose(variants), acoustics.lexicon
+    (topology, variants), lexicon = acoustics.for_words(variants, is_prose=True), acoustics.lexicon
     slots = [word for word, text in enumerate(model.words) if is_slot(text)]
     unigrams = prune(model, order=1)
     word_costs = unigrams.cost[unigrams.level(1)]
@@ -59,6 +59,7 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
     options = ngram_options(acoustics.kind, len(model.words), static)
     if isinstance(lexicon, GraphemeLexicon):
         language = replace(language, spelling=spelling_model(variants, lexicon))
+        options = for_script(options, model.words)
     elif topology.is_peaky:
         options = options.for_closed_vocabulary()
     compiled = acoustics.graph(topology, graph, language, options)

@@ -10,7 +10,7 @@ from wfst_asr.compile.wildcard import any_spelling, spelling_model
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.build import compose_as_trees
-from wfst_asr.graph.defaults import DEFAULTS
+from wfst_asr.graph.defaults import DEFAULTS, for_script
 from wfst_asr.graph.language import FreeLanguage, GrammarLanguage, NGramLanguage, SpottingLanguage
 from wfst_asr.graph.packed import CALL, FINAL, WORD, ArcList, make_arcs, no_arcs
 from wfst_asr.graph.pronunciation import GraphemeLexicon, by_word
@@ -38,15 +38,14 @@ def respell(graph: Graph, acoustics: Acoustics) -> Graph:
     if variants.failures and isinstance(language, GrammarLanguage):  # an n-gram can do without some of its words
         raise FormatError(f"{graph.path}: {next(iter(variants.failures.values()))}")
     variants = variants._replace(owners=spoken[variants.owners])
-    is_prose = isinstance(language, NGramLanguage)
-    topology, variants = acoustics.for_prose(variants) if is_prose else (acoustics.topology(variants.labels), variants)
+    topology, variants = acoustics.for_words(variants, is_prose=isinstance(language, NGramLanguage))
     trees = compose_as_trees(words, variants, acoustics.lexicon.gap, topology)
 
     if isinstance(language, NGramLanguage):  # at its end, a word gets back what it was charged, and pays the n-gram
         ends = trees.arcs["label"] == WORD
         trees.arcs["cost"][ends] -= language.word_costs[trees.arcs["olabel"][ends]]
         spelling = spelling_model(variants, acoustics.lexicon) if spells else None
-        language, options = replace(language, spelling=spelling, composed_order=1), defaults.ngram
+        language, options = replace(language, spelling=spelling, composed_order=1), for_script(defaults.ngram, texts)
     else:
         spells &= WILDCARD in language.calls
         language = replace(

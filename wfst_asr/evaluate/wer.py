@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein
 
 from wfst_asr.io.lists import Entry, as_entries
 from wfst_asr.io.text import fields
-from wfst_asr.lexicon.spelling import SPOKEN_MARKS
 from wfst_asr.lexicon.words import fold
+from wfst_asr.writing import SPOKEN_MARKS
 
 Pair = tuple[str | None, str | None]
 Transcripts = Mapping[str, str | Sequence[str]]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from wfst_asr.backtrace.details import DetachedDetails, mean_confidence
@@ -19,6 +19,7 @@ from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import GrammarLanguage
 from wfst_asr.result import Result, Verdict, Word, times_of
 from wfst_asr.symbols import WILDCARD
+from wfst_asr.writing import split_clusters
 
 _NOT_SPACE = re.compile(r"\S")
 TOLERANCE = 0.8  # the cost above the model's favourite tokens, in nats a letter, at which the mismatch is 1
@@ -104,16 +105,22 @@ class _TokenText:
         if self._grammar:
             return self._path
         changes, printed = {piece.start: piece for piece in (*self._listed(), *self._path)}, []
-        position = 0
+        position, word_ends = 0, self._word_ends()
         while match := _NOT_SPACE.search(self._text, position):
             start = position = match.start()
             text, slot = "", None
-            while position < len(self._text) and not self._text[position].isspace():
+            while position == start or position not in word_ends:
                 change = changes.get(position)
                 text += change.word.text if change else self._text[position]
                 slot, position = (change.word.slot, change.end) if change else (slot, position + 1)
-            printed.append(_Piece(start, position, WordHypothesis(text, text, slot)))
+            glued = bool(printed) and printed[-1].end == start
+            printed.append(_Piece(start, position, WordHypothesis(text, text, slot, glued=glued)))
         return printed
+
+    def _word_ends(self) -> set[int]:
+        """Return where words end: before white space, and around each cluster of an unspaced script."""
+        runs = re.findall(r"\S+|\s+", self._text)
+        return set(accumulate(len(word) for run in runs for word in split_clusters(run)))
 
     def _listed(self) -> Iterator[_Piece]:
         """Find the bias phrases and the new words that the model wrote otherwise than their user."""

@@ -26,6 +26,7 @@ from wfst_asr.lexicon.words import fold
 from wfst_asr.lm.classes import PhraseTable
 from wfst_asr.search.request import Phrases, Request
 from wfst_asr.text.normalizer import Readings
+from wfst_asr.writing import has_unspaced
 
 PER_LETTER, MAX_PAID_LETTERS = 0.8, 10  # a word's bonus, in nats, whatever the weight of the n-gram
 SUPPRESSION = 20.0  # for each unit of a negative weight
@@ -63,7 +64,8 @@ class Bias:
 
     def repeated(self, letters: bytes) -> float:
         """Return the bonus of the phrases that end these letters and that they also have earlier."""
-        parts = [] if letters.endswith(b" ") else letters.split()
+        is_over = letters.endswith(b" ") and not has_unspaced(letters[-5:-1].decode(errors="ignore")[-1:])
+        parts = [] if is_over else letters.split()
         before = b" ".join([b"", *parts[:-1], b""])
         tails = (b" ".join(parts[-count:]) for count in range(1, min(self._longest, len(parts)) + 1))
         return sum(self._bonuses[tail] for tail in tails if tail in self._bonuses and b" %b " % tail in before)

@@ -11,39 +11,48 @@ from wfst_asr.errors import FormatError
 from wfst_asr.graph.pronunciation import PronunciationModel, UserPronunciations, Variant, Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.io.lists import Entry
-from wfst_asr.lexicon.spelling import SPOKEN_MARKS
+from wfst_asr.lexicon.byte_pieces import begins_unspaced
 from wfst_asr.lexicon.words import fold
+from wfst_asr.writing import as_said, is_unspaced
 
 SPACE = ord(" ")
 TOPOLOGY = Topology(n_columns=256, n_labels=256, is_silence=np.arange(256, dtype=np.uint8) == SPACE, separator=SPACE)
 
-# Chinese and Japanese have no spaces, so each character is a word. Its first byte tells, even in a token that cuts it.
-_UNSPACED_BYTE = re.compile(rb"(?=[\xe3-\xe9])")
-_PART = re.compile("[^ ][^ \u3000-\u9fff]*")
+_CUT = re.compile("[\udcc2-\udcf4][\udc80-\udcbf]*$")
 
 
-class _Spaces(dict[int, int]):
-    def __missing__(self, point: int) -> int:
+class _Letters(dict[int, str]):
+    """Each letter of an unspaced script is a word, so that an entry may begin or end at any."""
+
+    def __missing__(self, point: int) -> str:
         character = chr(point)
         category = unicodedata.category(character)
-        is_mark = (category[0] in "PZ" or category == "Cc") and character not in f"'’{SPOKEN_MARKS}"
-        self[point] = SPACE if is_mark else point
+        said = " " if category[0] == "Z" or category == "Cc" else as_said(character).replace("İ", "i")
+        self[point] = f" {said} " if is_unspaced(character) else said
         return self[point]
 
 
-_SPACES = _Spaces()
+_LETTERS = _Letters()
 
 
 def letters_of(text: str) -> bytes:
     """Return the letters of some text, in which surrogates stand for the bytes of a character that is cut short."""
     if text.isascii():
-        return text.translate(_SPACES).lower().encode()
-    return _UNSPACED_BYTE.sub(b" ", fold(text.translate(_SPACES)).encode(errors="surrogateescape"))
+        return text.translate(_LETTERS).lower().encode()
+    if (cut := _CUT.search(text)) and begins_unspaced(cut[0].encode(errors="surrogateescape")):
+        text = f"{text[: cut.start()]} {cut[0]}"
+    return fold(text.translate(_LETTERS)).encode(errors="surrogateescape")
 
 
 def parts_of(text: str) -> list[tuple[str, int, int]]:
     """Return each run of letters in `text`, folded, with its start and end."""
-    return [(fold(part[0]), *part.span()) for part in _PART.finditer(text.translate(_SPACES))]
+    letters = [_LETTERS[ord(character)] for character in text]
+    places = [place for place, each in enumerate(letters) for _ in each]
+    parts = re.finditer("[^ ]+", "".join(letters))
+    spans = ((fold(part[0]), places[part.start()], places[part.end() - 1] + 1) for part in parts)
+    return [
+        (part, start, next((i for i in range(end, len(text)) if letters[i]), len(text))) for part, start, end in spans
+    ]
 
 
 def spelling_of(text: str) -> bytes:

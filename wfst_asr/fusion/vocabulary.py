@@ -1,7 +1,6 @@
 """What each token of a model writes."""
 
 import codecs
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -17,8 +16,6 @@ from wfst_asr.lexicon.token_file import MAX_TOKENS
 from wfst_asr.native import pointer
 
 MAX_TOKEN_LETTERS = 1024
-
-_BYTE = re.compile(r"<0x([0-9A-F]{2})>")  # SentencePiece's fallback
 
 
 class Tokenizer(Protocol):
@@ -37,7 +34,7 @@ class Vocabulary:
     def __init__(self, source: TokenizerLike) -> None:
         tokens = _read(source)
         self.pause = len(tokens) - 1
-        self.texts = [_bytes_of(tokens, token) for token in range(len(tokens))]
+        self.texts = [tokens.piece_bytes(token) for token in range(len(tokens))]
         self.letters = [letters_of(text.decode(errors="surrogateescape")) or b" " for text in self.texts]
         self.ends_word = np.array([letters[0] == SPACE for letters in self.letters])
         longest = max(map(len, self.letters))
@@ -69,12 +66,6 @@ def _read(source: Any) -> Tokens:
     names = source if isinstance(source, list) else read_tokens(source).names
     boundary = source.boundary if isinstance(source, Tokens) else None
     return Tokens(names, blank=len(names), boundary=boundary, case="exact")
-
-
-def _bytes_of(tokens: Tokens, token: int) -> bytes:
-    if byte := _BYTE.fullmatch(tokens.names[token]):
-        return bytes.fromhex(byte[1])
-    return tokens.piece_bytes(token)
 
 
 def _index(letters: list[bytes]) -> tuple[Any, Any]:

@@ -1,10 +1,13 @@
 """The default weights and beams of each kind of model, chosen on tuning sets as docs/benchmarks.md describes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wfst_asr.graph.language import RejectionThresholds
 from wfst_asr.graph.options import Options
+from wfst_asr.writing import has_unspaced
 
+UNSPACED_WIDENING = 5
 FEW_WORDS = 1000  # an HMM graph with no more can afford a wider beam, and has fewer ways to recover without it
 
 
@@ -145,3 +148,18 @@ def ngram_options(kind: str, n_words: int, static: bool = False) -> Options:
     defaults = DEFAULTS[kind]
     options = (static and defaults.static) or defaults.ngram
     return options.replace(beam=defaults.few_words_widening * options.beam) if n_words <= FEW_WORDS else options
+
+
+def for_script(options: Options, words: Sequence[str]) -> Options:
+    """Widen an n-gram's beam for words of an unspaced script, but try no more tokens, contexts or alternatives.
+
+    Each character that is spelled out there pays as a word does, and so falls far behind a long word that begins alike.
+    """
+    if not has_unspaced("".join(words)):
+        return options
+    return options.replace(
+        beam=UNSPACED_WIDENING * options.beam,
+        label_share=options.label_share / UNSPACED_WIDENING,
+        context_share=options.context_share / UNSPACED_WIDENING,
+        max_active=min(options.max_active, 500),
+    )

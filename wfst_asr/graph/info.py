@@ -21,7 +21,7 @@ def graph_info(graph: Graph | StrPath) -> dict[str, Any]:
     n_states = int(np.count_nonzero(is_state))
     tokens = lexicon.tokens if isinstance(lexicon, GraphemeLexicon) else None
     listed = lexicon if isinstance(lexicon, PhoneLexicon) else None
-    spelled_in = "with a lexicon" if not tokens else "word pieces" if tokens.starts_word.any() else "characters"
+    spelled_in = "with a lexicon" if not tokens else "word pieces" if tokens.has_pieces else "characters"
     return {
         "topology": topology.describe(spelled_in),
         "columns": topology.n_columns,

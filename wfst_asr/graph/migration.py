@@ -19,6 +19,8 @@ def migrate(version: int, settings: dict[str, Any], groups: Groups) -> None:
         _rename(settings, groups)
         settings["language"], settings["language_settings"] = _language(settings, groups)
         settings["kind"] = _kind(settings, groups)
+        if "tokens" in (settings["lexicon"] or ()):
+            settings["lexicon"]["tokens"]["legacy"] = True
     if version < 2:
         _add_successors(settings, groups)
 

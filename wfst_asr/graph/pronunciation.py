@@ -7,6 +7,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cache
 from heapq import nsmallest
@@ -25,12 +26,13 @@ from wfst_asr.lexicon.words import fold
 from wfst_asr.ragged import Ints
 from wfst_asr.text import normalizer_for
 from wfst_asr.text.normalizer import NUMERIC, TIE, Readings, joined
+from wfst_asr.writing import as_said
 
 Variant = tuple[float, tuple[int, ...]]  # cost and labels
 UserPronunciations = Mapping[str, Sequence[Entry]]  # by folded word: what users said of how it sounds
 
 # Marks that names have and nobody says: punctuation, and emoji with their joiners. Not &, + or digits.
-_SILENT = re.compile('[.,;:!?()\\[\\]"“”«»_\u2010-\u2015\u200d\u2600-\u27bf\ufe0f\U0001f300-\U0001faff-]')
+_SILENT = re.compile('[.,;:!?()\\[\\]"_\u2600-\u27bf\U0001f300-\U0001faff-]')
 
 
 class Variants(NamedTuple):
@@ -114,7 +116,7 @@ class PronunciationModel(ABC):
             ways, entries = [], entries or [Entry(word, source="")]
             if (bare := _bare(word)) and bare != word and not any(entry.sounds for entry in entries):
                 entries = [entry._replace(text=bare) for entry in entries]
-                guessed += [word] if bare != word.replace("-", " ") else []
+                guessed += [word] if bare.split() != _without_native_marks(word).replace("-", " ").split() else []
         ways += [way for entry in entries for way in self._say(entry, guessed)]
         return ways if len(ways) == 1 else sorted({way[1]: way for way in sorted(ways, reverse=True)}.values())
 
@@ -220,7 +222,7 @@ class GraphemeLexicon(PronunciationModel):
     def variants(self, phrases: Sequence[str], given: UserPronunciations, guess: bool = True) -> Variants:
         """Spell all phrases at once, and redo the few that have a given word or a part with no letters."""
         letters, offsets, failures = self.tokens.spell_all(phrases)
-        redo = set(failures)
+        redo = {*failures, *self.tokens.with_other_writings(phrases)}
         if given:
             redo |= {
                 i for i, p in enumerate(map(fold, phrases)) if p in given or not given.keys().isdisjoint(p.split())
@@ -238,7 +240,11 @@ class GraphemeLexicon(PronunciationModel):
         return Variants(owners, labels, offsets, np.r_[costs, slow.costs], failures, slow.guessed).only(rows)
 
     def _known(self, word: str) -> list[Variant]:
-        return [(0.0, tuple(self.tokens.spell(word)))]
+        ways = [self.tokens.spell(word)]
+        for other in self.tokens.other_writings(word):
+            with suppress(FormatError):
+                ways.append(self.tokens.spell(other))
+        return [(0.0, tuple(way)) for way in ways]
 
     def _say(self, entry: Entry, guessed: list[str]) -> list[Variant]:
         return self._known(entry.sounds or entry.text)
@@ -292,7 +298,11 @@ class PhoneLexicon(PronunciationModel):
 
 
 def _bare(word: str) -> str:
-    return " ".join(_SILENT.sub(" ", word).split())
+    return " ".join(_SILENT.sub(" ", _without_native_marks(word)).split())
+
+
+def _without_native_marks(word: str) -> str:
+    return word if word.isascii() else "".join(each if each.isascii() else as_said(each) for each in word)
 
 
 def _said_words(phrase: str, given: UserPronunciations) -> list[str]:

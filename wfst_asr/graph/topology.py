@@ -12,7 +12,7 @@ from wfst_asr import stored
 from wfst_asr._native import ffi, lib
 from wfst_asr.graph.packed import ARC, Cells
 from wfst_asr.native import pointer
-from wfst_asr.ragged import Ints
+from wfst_asr.ragged import Ints, row_of
 
 MAX_COLUMNS = 65_534
 MAX_LABELS = 1 << 21  # more than Unicode has letters
@@ -66,6 +66,11 @@ class Topology:
     def is_heard(self) -> NDArray[np.bool_]:
         """By label: whether some column can read it."""
         return np.ones(self.n_labels, bool)
+
+    @cached_property
+    def whole_units(self) -> Ints:
+        """By unit: itself, or the column that it is a part of."""
+        return np.arange(len(self.is_silence), dtype=np.int32)
 
     def describe(self, lexicon_kind: str) -> str:
         return self.name
@@ -131,7 +136,8 @@ class Ctc(Topology):
 
     blank: int
     letters: Ints
-    letter_offsets: Ints
+    letter_offsets: Ints  # after that one come the parts of the columns inside which a word may end
+    letter_flags: Ints | None = None  # beside `letters`: search/native/api.h describes them
 
     @property
     def n_arc_labels(self) -> int:
@@ -145,8 +151,16 @@ class Ctc(Topology):
         return np.bincount(self.letters, minlength=self.n_labels) > 0
 
     def search_fields(self) -> dict[str, Any]:
-        letters = {"letters": pointer(self.letters), "letter_offsets": pointer(self.letter_offsets)}
+        arrays = {name: getattr(self, name) for name in ("letters", "letter_offsets", "letter_flags")}
+        letters = {name: pointer(array) for name, array in arrays.items() if array is not None}
         return super().search_fields() | letters | {"blank": self.blank}
+
+    @cached_property
+    def whole_units(self) -> Ints:
+        if self.letter_flags is None:
+            return super().whole_units
+        wholes = row_of(self.letter_offsets, np.flatnonzero(self.letter_flags >= 2 * lib.PART))
+        return np.r_[: self.n_columns + 1, wholes].astype(np.int32)
 
     def labels_of(self, units: list[int]) -> list[int]:
         return [letter for unit in units for letter in self._spellings[unit]]
@@ -159,8 +173,12 @@ class Ctc(Topology):
     def _check(self, arrays: stored.Arrays) -> None:
         super()._check(arrays)
         stored.indices(arrays, "letters", np.int32, self.n_labels)
-        stored.offsets(arrays, "letter_offsets", len(self.letters), self.n_columns + 1, empty_rows=True)
-        stored.check(0 <= self.blank < self.n_columns == len(self.is_silence) - 1, "topology")
+        stored.offsets(arrays, "letter_offsets", len(self.letters), len(self.is_silence), empty_rows=True)
+        if self.letter_flags is not None:
+            parts = len(self.is_silence) - self.n_columns
+            stored.indices(arrays, "letter_flags", np.int32, lib.PART * (parts + 1), len(self.letters))
+            stored.check(self.separator >= 0 and np.diff(self.letter_offsets)[self.is_silence == 0].all(), "topology")
+        stored.check(0 <= self.blank < self.n_columns < len(self.is_silence) == len(self.whole_units), "topology")
 
 
 class Transducer(Ctc):

@@ -15,11 +15,12 @@ from wfst_asr.errors import FormatError
 from wfst_asr.lexicon.graphones import Rows, c_rows, find_graphones
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lexicon.phones import PhoneSet
-from wfst_asr.lexicon.spelling import SPOKEN_MARKS, Alphabet, Spellings, stand_ins
+from wfst_asr.lexicon.spelling import Alphabet, Spellings, stand_ins
 from wfst_asr.lexicon.words import WordTable
 from wfst_asr.lm.automaton import Automaton
 from wfst_asr.native import pointer
 from wfst_asr.ragged import Ints, offsets_from, take
+from wfst_asr.writing import SPOKEN_MARKS, is_optional
 
 ORDER = 8
 MIN_COUNTS = (1, 1, 1, 1, 1, 2)  # by order; leaving out long n-grams that were seen once halves the model
@@ -147,4 +148,4 @@ def _forms(character: str) -> list[str]:
         return [unicodedata.normalize("NFD", character)]
     forms = [form.lower() for form in stand_ins(character)]
     is_silent = unicodedata.category(character)[0] in "PZ" and character not in SPOKEN_MARKS
-    return [*forms, ""] if is_silent else forms
+    return [*forms, ""] if is_silent or is_optional(character) else forms

@@ -1,5 +1,6 @@
 """Spells words in an alphabet that may lack their case, accents or typography."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,16 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.io.text import compose
+from wfst_asr.lexicon.hangul import as_jamo
 from wfst_asr.ragged import Ints, flatten, offsets_of, row_of, take
-
-SPOKEN_MARKS = "#%&@"  # Unicode counts these as punctuation, but they stand for words
 
 # Letters that Unicode does not decompose, and what is typed for them where they are missing.
 _STAND_INS = {
     **dict.fromkeys("’‘ʼ`´", "'"),
     **dict.fromkeys("‐‑–—", "-"),
     **{"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i", "ς": "σ"},
+    **{"ي": "ی", "ی": "ي", "ك": "ک", "ک": "ك", "ٱ": "ا"},  # Arabic's and Persian's forms of one letter
 }
+# Latin, Greek and Cyrillic accents, and Arabic's hamza. The marks of other scripts make another letter.
+_ACCENTS = re.compile("[\u0300-\u036f\u0653-\u0655]")
+_FINAL_SIGMA = re.compile(r"(?<=\w)Σ\b")
+_HALF_WIDTH = re.compile("[\uff66-\uff9f]+")
 
 
 class Spellings(NamedTuple):
@@ -36,10 +41,17 @@ def stand_ins(character: str) -> Iterator[str]:
     yield character
     parts = unicodedata.normalize("NFKD", character)
     yield parts
-    # Only Latin, Greek and Cyrillic accents are dropped: the marks of other scripts make another letter.
-    base = "".join(part for part in parts if not "\u0300" <= part <= "\u036f")
+    if jamo := as_jamo(character):
+        yield from jamo
+    base = _ACCENTS.sub("", parts)
     yield base
     yield _STAND_INS.get(character, _STAND_INS.get(base.lower(), base))
+
+
+def in_context(word: str, lowered: bool) -> str:
+    """Return `word` composed, with the changes made that depend on a character's neighbours."""
+    word = compose(_HALF_WIDTH.sub(lambda kana: unicodedata.normalize("NFKC", kana[0]), word))
+    return _FINAL_SIGMA.sub("ς", word) if lowered else word
 
 
 class Alphabet:

@@ -6,6 +6,7 @@ import numpy as np
 import pynini
 from numpy.typing import ArrayLike
 
+from wfst_asr._native import lib
 from wfst_asr.fst.arrays import Arcs, fst_arcs
 from wfst_asr.graph.packed import FINAL, FIRST_UNIT, WORD, ArcList
 from wfst_asr.graph.topology import Ctc
@@ -35,23 +36,30 @@ def _pieces(topology: Ctc) -> pynini.Fst:
 
     It is a tree of letters that reads a column at its last one, so that composing tries only the pieces that fit.
     """
-    letters, last = (topology.letters + 1).tolist(), 1
-    links = [(0, 0, topology.separator + 1, last)] if topology.separator >= 0 else []
-    children: dict[tuple[int, int], int] = {}
-    for column, (first, end) in enumerate(pairwise(topology.letter_offsets[:-1].tolist())):
-        state = 0
-        for letter in letters[first : max(first, end - 1)]:
-            state = children.setdefault((state, letter), len(children) + 2)
-        if first < end:
-            links.append((state, column + 1, letters[end - 1], 0))
+    letters, separator, last, unspaced = (topology.letters + 1).tolist(), topology.separator + 1, 1, 2
+    flags = [0] * len(letters) if topology.letter_flags is None else topology.letter_flags.tolist()
+    links = [(0, 0, separator, last)] if separator else []
+    children: dict[tuple[int, int], int] = {}  # by state and letter, which is 0 for a separator that is optional
+    for column, (first, end) in enumerate(pairwise(topology.letter_offsets[: topology.n_columns + 1].tolist())):
+        row = [x for i in range(first, end) for x in [0] * (flags[i] & lib.MAY_BREAK) + [letters[i]]]
+        target = unspaced if row and flags[end - 1] & lib.CLOSES else 0
+        ways = [(0, row)] if row else []
+        if row[:1] == [separator] and flags[first] & lib.FIRST:  # it may be passed over after an unspaced letter
+            ways.append((unspaced, row[1:]))
+        for state, way in ways:
+            for letter in way[:-1]:
+                state = children.setdefault((state, letter), len(children) + 3)
+            links.append((state, column + 1, way[-1], target) if way else (state, column + 1, 0, state))
     links += [(state, 0, letter, child) for (state, letter), child in children.items()]
-    return _transducer(len(children) + 2, [0, last], *links)
+    links += [(state, 0, separator, child) for (state, letter), child in children.items() if not letter]
+    links += [(unspaced, 0, 0, 0), (unspaced, 0, separator, 0)]
+    return _transducer(len(children) + 3, [0, last], *links)
 
 
 def _repeat_rule(topology: Ctc) -> pynini.Fst:
     """Return the transducer from frames to the columns that they begin. State c + 1 holds column c, and 0 a blank."""
     labels = np.arange(1, topology.n_columns + 1)
-    held = np.where(np.diff(topology.letter_offsets[:-1]) > 0, labels, 0)  # what spells nothing is as a blank
+    held = np.where(np.diff(topology.letter_offsets)[: len(labels)] > 0, labels, 0)  # what spells nothing is as a blank
     states = np.unique(np.r_[0, held])[:, None]
     return _transducer(len(labels) + 1, states, (states, labels, np.where(held == states, 0, held), held))
 

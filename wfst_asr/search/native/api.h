@@ -6,6 +6,17 @@
 #include "graph/native/cells.h"
 #include "lm/native/automaton.h"
 
+/* Where words may part though the model writes no separator, as in Chinese. A cluster is a letter with its marks. */
+enum {
+    MAY_BREAK = 1, /* a word of the graph may end before this letter */
+    BREAKS = 2,    /* so does a word that is spelled out: a cluster begins here */
+    FIRST = 4,     /* it begins its column, so the last letter of the unit before has a say: */
+    CLOSES = 8,    /* that ends an unspaced character, which breaks as above, and makes a separator optional; */
+    LEADS = 16,    /* or it is in one cluster with the next */
+    TRAILS = 32,   /* it is in one cluster with the letter before */
+    PART = 64,     /* times 1: the column is all read but for a separator; times 1 + i: so is unit n_columns + i */
+};
+
 /* A graph, with what the search needs to know of its topology. */
 typedef struct {
     const Cell *cells;
@@ -24,7 +35,8 @@ typedef struct {
     /* CTC only. The letters of column c start at letters[letter_offsets[c]]; one more column holds the separator. */
     int32_t blank; /* -1 in an HMM graph */
     int32_t separator;
-    const int32_t *letters, *letter_offsets;
+    const int32_t *letters, *letter_offsets; /* any further units are parts of columns inside which words may end */
+    const int32_t *letter_flags;             /* beside `letters`; or NULL */
     const LmAutomaton *spelling; /* over letters: scores words that the graph lacks */
     int32_t unknown_word;
 } SearchGraph;

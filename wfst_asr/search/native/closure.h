@@ -10,6 +10,7 @@ enum { MAX_EPSILON_DEPTH = 1000 };
 typedef struct {
     const int32_t *letter, *end;
     int32_t olabel; /* the column's, for a backpointer once its letters are spelled */
+    int32_t broken; /* 1 + the place in the graph's `letters` before which it has last taken a separator as read */
 } PendingLetters;
 
 /* Does what a token that has come to a state still has to do in this frame. */

@@ -1,18 +1,20 @@
 /* One frame of a CTC graph, whose arcs read letters. The blank and the repeat rule are applied here, and a column
  * spells all of its letters within its frame, so a word may be heard in any pieces. */
 #include "search/native/closure.h"
+#include "search/native/spans.h"
 
 /* The labels are listed again once the best token leaves room for this much more than was listed. */
 static const float WIDENING = 1.6f;
+
+/* But not with a `label_share` below this, if words may be spelled out: so wide a beam has a token that can go on. */
+static const float NARROW_SHARE = 0.25f;
 
 /* Binning a frame's labels pays only with more tokens and labels than these. A bin is a mask of 32 labels. */
 enum { FEW_TOKENS = 8, FEW_LABELS = 4, MAX_BINNED_LABELS = 32, LETTER_BINS = 32 };
 
 static Arrive arrive;
 
-INLINE void read_letter(Search *search, const Token *from, PendingLetters pending) {
-    const int32_t letter = *pending.letter;
-    pending.letter++;
+INLINE void take_letter(Search *search, const Token *from, int32_t letter, PendingLetters pending) {
     if (is_spelling(from->state)) {
         Token token = *from;
         if (spell_letter(search, &token, letter))
@@ -27,6 +29,67 @@ INLINE void read_letter(Search *search, const Token *from, PendingLetters pendin
         if (token.cost < search->next_cutoff)
             arrive(search, &token, &pending);
     }
+}
+
+/* Return the flags of the last letter of the word that `token` has begun, or 0. */
+static int32_t last_flags(const Search *search, const Token *token) {
+    const SearchGraph *graph = &search->graph;
+    for (int32_t i = token->backpointer; i > 0; i = search->backpointers[i].previous) {
+        const Backpointer *step = search->backpointers + i;
+        if (has_span(step))
+            break;
+        if (is_speech(graph, step))
+            return graph->letter_flags[graph->letter_offsets[unit_of(step) + 1] - 1];
+    }
+    return 0;
+}
+
+/* Take a separator as read before the pending letters. A state that only waits at one has no word to end. */
+static void break_word(Search *search, const Token *from, PendingLetters pending) {
+    const bool spells = is_spelling(from->state);
+    const Arc *arc = spells ? NULL : find_letter(from->state, search->graph.separator);
+    const bool has_more = arc && arc + 1 < epsilons_of(from->state) && arc[1].label == arc->label;
+    if (spells || has_more || (arc && target_of(arc) != from->state))
+        take_letter(search, from, search->graph.separator, pending);
+}
+
+static void read_flagged_letter(Search *search, const Token *from, PendingLetters pending, int32_t place) {
+    const SearchGraph *graph = &search->graph;
+    const int32_t letter = *pending.letter, flags = graph->letter_flags[place];
+    const bool is_broken = pending.broken == place + 1, spells = is_spelling(from->state);
+    const int32_t before = flags & FIRST ? last_flags(search, from) : 0;
+    const bool breaks = (flags & BREAKS || before & CLOSES) && !(flags & TRAILS || before & LEADS);
+    if (letter != graph->separator && !is_broken && (spells ? breaks : flags & MAY_BREAK || before & CLOSES)) {
+        PendingLetters after = pending;
+        after.broken = place + 1;
+        break_word(search, from, after);
+        if (from->state == SPELLING + 1)
+            return;
+    }
+    if (from->state == SPELLING && is_broken && flags & TRAILS)
+        return;
+
+    Token token = *from;
+    pending.letter++;
+    if (flags >= PART) { /* the word must have its unit before it can end */
+        const int32_t part = flags / PART - 1;
+        add_backpointer(search, &token, part ? FIRST_UNIT - graph->n_columns - part : pending.olabel);
+        pending.olabel = NO_OLABEL;
+    }
+    take_letter(search, &token, letter, pending);
+    if (letter == graph->separator && before & CLOSES && !spells && !token.state->epsilons)
+        arrive(search, &token, &pending);
+}
+
+INLINE void read_letter(Search *search, const Token *from, PendingLetters pending) {
+    const SearchGraph *graph = &search->graph;
+    if (RARELY(graph->letter_flags) && graph->letter_flags[pending.letter - graph->letters]) {
+        read_flagged_letter(search, from, pending, (int32_t)(pending.letter - graph->letters));
+        return;
+    }
+    const int32_t letter = *pending.letter;
+    pending.letter++;
+    take_letter(search, from, letter, pending);
 }
 
 static void arrive(Search *search, Token *token, const PendingLetters *pending) {
@@ -52,7 +115,7 @@ INLINE void read_column(Search *search, const Token *token, int32_t column) {
     if (offsets[0] == offsets[1]) /* the blank, or another label that spells nothing */
         offer_token(search, *token, olabel, token->cost);
     else
-        read_letter(search, token, (PendingLetters){letters + offsets[0], letters + offsets[1], olabel});
+        read_letter(search, token, (PendingLetters){letters + offsets[0], letters + offsets[1], olabel, 0});
 }
 
 void spell_column(Search *search, const Token *token, int32_t column) { read_column(search, token, column); }
@@ -77,12 +140,14 @@ INLINE void try_labels(Search *search, const Token *from) {
             break;
 }
 
-/* Columns fall into bins by their first letters. Bin 0 has those that spell nothing. */
+/* Columns fall into bins by their first letters. Bin 0 has those that spell nothing, or may begin a word. */
 INLINE int32_t bin_of_letter(int32_t letter) { return 1 + (letter & (LETTER_BINS - 1)); }
 
 INLINE int32_t bin_of_column(const SearchGraph *graph, int32_t column) {
     const int32_t *offsets = graph->letter_offsets + column;
-    return offsets[0] == offsets[1] ? 0 : bin_of_letter(graph->letters[offsets[0]]);
+    if (offsets[0] == offsets[1] || (graph->letter_flags && graph->letter_flags[offsets[0]]))
+        return 0;
+    return bin_of_letter(graph->letters[offsets[0]]);
 }
 
 /* Most states have an arc or two, so in a frame of many labels each token picks out the few that it can use. */
@@ -112,7 +177,8 @@ void ctc_step(Search *search) {
     /* The labels were listed for a best token that can use the best of them. If it cannot, more are within the beam. */
     const float label_beam = search->options.label_share * search->beam;
     const float wanted_beam = search->next_cutoff - best->cost - search->beam + label_beam;
-    if (RARELY(wanted_beam > WIDENING * label_beam)) {
+    if (RARELY(wanted_beam > WIDENING * label_beam) &&
+        (search->options.label_share >= NARROW_SHARE || search->options.spelling_call < 0)) {
         list_labels(search, wanted_beam);
         try_labels(search, best);
     }
