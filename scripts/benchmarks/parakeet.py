@@ -57,7 +57,8 @@ def encoder(arguments: argparse.Namespace) -> None:
 
 
 def accuracy(arguments: argparse.Namespace) -> None:
-    decoder = Decoder(model=Parakeet(arguments.model, quantize=not arguments.floats))
+    """Score the greedy words, which depend on the network alone."""
+    decoder = Decoder(model=Parakeet(arguments.model, quantize=not arguments.floats), max_active=1, word_bonus=0)
     for name in arguments.sets:
         folder, text = SETS[name]
         heard = {key: decoder.decode(samples).text for key, samples in recordings(folder).items()}
