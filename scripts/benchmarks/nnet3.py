@@ -113,7 +113,8 @@ def agreement(folder):
     exact, quantised = Nnet3Model(folder, quantize=False), Nnet3Model(folder)
     exact.front_end = quantised.front_end = FrontEnd("mfcc", exact.front_end.options | {"dither": 0})
     extractor, config = exact.scorer.extractor, exact.folder.ivectors
-    speech = [(samples * 32767).astype(np.int16) for samples in recordings()[::10]]
+    # Kaldi learns of the end with its last 10 ms of samples, and we after them, so those must not complete a frame.
+    speech = [(samples[: len(samples) // 160 * 160 - 120] * 32767).astype(np.int16) for samples in recordings()[::10]]
     features = [exact.raw_features(samples) for samples in speech]
     pdfs = np.random.default_rng(0).choice(exact.units.n_columns, 20, replace=False).tolist()
     with tempfile.TemporaryDirectory() as work:
