@@ -10,7 +10,6 @@ enum { FLAT_COLUMNS = 16 };
 
 /* IEEE 754. A float16 has 13 bits less of mantissa than a float32, and an exponent whose bias is 15 and not 127. */
 enum {
-    FLOAT_INFINITY = 0x7F800000,
     HALF_SIGN = 0x8000,
     HALF_INFINITY = 0x7C00,
     HALF_LEAST_NORMAL = 0x400,
@@ -31,18 +30,20 @@ VECTORISED void widen_row(const uint16_t *restrict halves, int32_t n, float *res
         floats[i] = widen(halves[i]);
 }
 
-/* Map floats' bits to integers in the same order, and back. Unlike floats, integers vectorise under `max`. */
-INLINE int32_t ordered(int32_t bits) { return bits ^ (bits < 0 ? INT32_MAX : 0); }
-
-/* Return NaN if any score is. */
+/* Return NaN if any score is. Unlike floats, their bits vectorise under `max`: the positive ones are in order as signed
+ * integers, and the negative ones in reverse order as unsigned. */
 VECTORISED float highest_score(const float *row, int32_t n) {
-    int32_t highest = INT32_MIN;
+    int32_t highest_signed = INT32_MIN;
+    uint32_t lowest = UINT32_MAX, highest = 0;
     for (int32_t i = 0; i < n; i++) {
-        const int32_t bits = as_bits(row[i]);
-        const bool is_nan = (bits & INT32_MAX) > FLOAT_INFINITY;
-        highest = max_int(is_nan ? INT32_MAX : ordered(bits), highest);
+        const uint32_t bits = (uint32_t)as_bits(row[i]);
+        highest_signed = max_int(as_bits(row[i]), highest_signed);
+        lowest = bits < lowest ? bits : lowest;
+        highest = bits > highest ? bits : highest;
     }
-    return as_float(ordered(highest));
+    if (highest > (uint32_t)as_bits(-INFINITY))
+        return NAN;
+    return as_float(highest_signed >= 0 ? highest_signed : (int32_t)lowest);
 }
 
 void read_row(Search *search, const void *scores, bool half) {
