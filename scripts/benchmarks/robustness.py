@@ -1,4 +1,6 @@
-"""`growth`: each reading command on a usual input and on ten times as much. `interrupt`: how soon Ctrl-C works."""
+"""`growth`: each reading command on a usual input and on ten times as much. `interrupt`: how soon Ctrl-C works.
+`vague`: scores that say little or nothing. `padding`: fifty frames of zeros. `long`: hours as one utterance.
+"""
 
 import lzma
 import os
@@ -6,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -15,9 +18,9 @@ from typing import Any
 import numpy as np
 import pynini
 
-from benchmarks.books import BOOKS, HMM, SOURCES
-from benchmarks.common import DATA, ROOT, WFST_ASR, WORK, report
-from wfst_asr import read_inputs
+from benchmarks.books import BOOKS, HMM, SOURCES, Speech, books_graph
+from benchmarks.common import DATA, ROOT, WFST_ASR, WORK, clock, report, run
+from wfst_asr import Decoder, read_inputs
 from wfst_asr.cli import main
 from wfst_asr.io.archives import writing_archive
 
@@ -130,6 +133,68 @@ def growth() -> None:
         in_child(partial(measure, name, *job))
 
 
+def many_pieces(count: int) -> Path:
+    """Return `ctc-bpe`'s tokens, and after them the commonest other parts of the books' words."""
+    own = [line.split()[0] for line in (DATA / "ctc-bpe" / "tokens.txt").read_text("utf-8").splitlines()]
+    parts: Counter[str] = Counter()
+    for word, uses in Counter(f"▁{word}" for text in sentences(40_000) for word in text.lower().split()).items():
+        parts.update({word[i:j]: uses for i in range(len(word)) for j in range(i + 1, min(len(word), i + 9) + 1)})
+    return lines("pieces.txt", list(dict.fromkeys([*own, *(part for part, _ in parts.most_common(count))]))[:count])
+
+
+def vague_scores(name: str, n_tokens: int, kind: str) -> None:
+    """Write a minute of 20 ms frames. Tokens beyond the data set's own are a little worse than one of those."""
+    rng, shape = np.random.default_rng(0), (3000, n_tokens)
+    if kind in ("uniform", "noise"):
+        scores = rng.standard_normal(shape, np.float32) * (kind == "noise")
+    else:
+        real = np.concatenate(list(Speech.load(name, "test").inputs.values()))[: shape[0]].astype(np.float32)
+        more = real[:, rng.integers(1, real.shape[1] - 1, n_tokens - real.shape[1])] - 2
+        scores = np.c_[real, more] / int(kind.removeprefix("speech / "))
+    np.save(FOLDER / "vague.npy", np.ascontiguousarray(scores))
+
+
+def vague(*chosen: str) -> None:
+    """Memory is beyond that of plain `decode` on uniform scores, and so beyond the graph and the scores."""
+    sets = [("ctc-char", 32, DATA / "ctc-char" / "tokens.txt"), ("ctc-bpe", 1025, DATA / "ctc-bpe" / "tokens.txt")]
+    languages = {"books3": ("--lm", BOOKS), "home.grm": ("--grammar", ROOT / "grammars" / "home.grm")}
+    graph = FOLDER / "vague.wfst"
+    decode = (*WFST_ASR, "decode", graph, FOLDER / "vague.npy", "--jobs", 1, *OUT)
+    for name, n_tokens, tokens in [*sets, ("ctc-bpe", 30_000, many_pieces(30_000))]:
+        for language, source in languages.items() if str(n_tokens) in chosen or not chosen else ():
+            run(*WFST_ASR, "compile", "--tokens", tokens, "--frame-shift", 0.02, *source, "-o", graph)
+            idle = None
+            for kind in ("uniform", "speech / 3", "speech / 8", "noise"):
+                in_child(partial(vague_scores, name, n_tokens, kind))
+                idle = idle or run(*decode)
+                used = run(*decode, "--format", "jsonl", "--nbest", 10)
+                speed, megabytes = 60 / used.cpu_seconds, used.peak_mb - idle.peak_mb
+                report(tokens=n_tokens, language=language, scores=kind, speed=speed, mb=megabytes)
+
+
+def padding() -> None:
+    for name in ("ctc-char", "ctc-bpe"):
+        decoder, changed, slowest = Decoder(books_graph(name)), 0, 0.0
+        for scores in Speech.load(name, "test").inputs.values():
+            plain, seconds = clock(partial(decoder.decode, scores))
+            padded, more = clock(partial(decoder.decode, np.pad(scores, ((0, 50), (0, 0)))))
+            changed, slowest = changed + (padded.text != plain.text), max(slowest, more - seconds)
+        report(data=name, texts_changed=changed, most_extra_ms=1000 * slowest)
+
+
+def long_features(hours: float) -> None:
+    features = np.concatenate(list(Speech.load("librispeech-hmm", "test").inputs.values()))
+    np.save(FOLDER / "long.npy", np.resize(features, (round(hours * 360_000), features.shape[1])))
+
+
+def long(*lengths: str) -> None:
+    decode = (*WFST_ASR, "decode", books_graph("librispeech-hmm"), FOLDER / "long.npy", "--model", HMM / "model")
+    for hours in map(float, lengths or (1, 3)):
+        in_child(partial(long_features, hours))
+        used = run(*decode, "--jobs", 1, "--format", "jsonl", "--nbest", 10, *OUT)
+        report(hours=hours, seconds=used.cpu_seconds, mb=used.peak_mb)
+
+
 def deaf(*args: Any) -> None:
     """Run a command, and write down the longest stretch in which Python could not have seen a signal."""
     times = [time.perf_counter()]
@@ -187,4 +252,4 @@ def interrupt(*chosen: str) -> None:
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on "ignore"
-    {"growth": growth, "interrupt": interrupt}[sys.argv[1]](*sys.argv[2:])
+    {part.__name__: part for part in (growth, interrupt, vague, padding, long)}[sys.argv[1]](*sys.argv[2:])
