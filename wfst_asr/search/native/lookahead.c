@@ -15,7 +15,8 @@ enum {
     N_MINIMA = 8,                    /* kept side by side, or each column would wait for the one before */
 };
 
-/* A step to a successor is priced at this much of the log of the number of choices, in place of the graph's cost. */
+/* A step to a successor is priced at this much of the log of the number of choices, in place of the graph's cost. On
+ * librispeech-hmm's tuning set, the search finds about as cheap paths from 0.3 to 0.8, and dearer ones at 1.1. */
 static const float CHOICE_WEIGHT = 0.55f;
 
 typedef uint8_t ByteLanes[LANES];
