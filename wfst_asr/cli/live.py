@@ -39,6 +39,7 @@ def run_live(
         raise FormatError(f"{second.place}: --stream takes one recording, and this is a second; give - or one file")
     if recording.is_unreadable:
         recording.load()  # which says why
+    work.decoder.warm()
     with ExitStack() as stack:
         append = stack.enter_context(appending(output))
         listener = _Listener(work, recording, append, [stack.enter_context(other.open()) for other in others])
@@ -61,6 +62,7 @@ class _Listener:
         self._recording = recording._replace(segment=recording_of(recording))
         self.n_ended, self._cue_numbers, self._header = 0, count(1), HEADERS.get(self._format, "")
         self._partial: list[tuple[str, bool]] = []
+        self._endpoint = self._shown = 0.0  # the pause, and when the last cue goes
         self._line: Live | None = None
         self._busy = self._interrupted = False
 
@@ -68,6 +70,7 @@ class _Listener:
         """Return whether Ctrl-C ended the input."""
         if self._work.model:
             logging.getLogger(__name__).info("ready")
+        self._endpoint = endpoint
         work, source = self._work, self._work.load(self._recording)
         rate = source.rate if isinstance(source, Audio) else None
         stream = work.decoder.stream(bias=work.decoder.request(self._recording), endpoint=endpoint, sample_rate=rate)
@@ -114,8 +117,9 @@ class _Listener:
         text, *others = self._work.values(self._utterance(), result)
         if self._format in HEADERS:
             # The next utterance is not known yet; the endpoint's silence is the room that there is.
-            cues = list(lingering(heard := text[1]))
-            cues[-1:] = [cue._replace(end=heard[-1].end) for cue in cues[-1:]]
+            heard = [cue._replace(start=max(cue.start, self._shown)) for cue in text[1]]
+            cues = list(lingering(heard, max((cue.end for cue in heard), default=0) + self._endpoint))
+            self._shown = cues[-1].end if cues else self._shown
             text = "".join(format_cue(self._format, next(self._cue_numbers), cue) for cue in cues)
         self._write(text)
         for write, value in zip(self._others, others, strict=True):

@@ -11,6 +11,7 @@ from wfst_asr.io.text import one_field, one_line
 from wfst_asr.io.turns import Turn
 from wfst_asr.io.utterance import Utterance
 from wfst_asr.result import Phone, Seconds, Word
+from wfst_asr.writing import join_words
 
 PARAGRAPH_WORDS = 80  # after so many, a paragraph ends with its sentence or turn; after twice as many, at once
 PARAGRAPH_PAUSE: Seconds = 2.0
@@ -104,7 +105,7 @@ def prose(utterance: Utterance, turns: Sequence[Turn], *, titled: bool = True, l
     for speaker, words in paragraphs:
         minutes, seconds = divmod(int(recording_of(utterance)[1] + (words[0].start or 0)), 60)
         head = f"[{minutes // 60}:{minutes % 60:02}:{seconds:02}]" + f" {speaker}:" * labelled
-        text = one_line(" ".join([head, *(word.text for word in words)]))
+        text = one_line(f"{head} {join_words(word.text for word in words)}")
         blocks.append(textwrap.fill(text, PROSE_WIDTH, break_long_words=False, break_on_hyphens=False))
     return "".join(f"{block}\n\n" for block in blocks)
 
@@ -112,6 +113,4 @@ def prose(utterance: Utterance, turns: Sequence[Turn], *, titled: bool = True, l
 def _ends(paragraph: Sequence[Word], after: Word, turn: Turn) -> bool:
     if (after.start or 0) - (paragraph[-1].end or 0) >= PARAGRAPH_PAUSE or len(paragraph) >= 2 * PARAGRAPH_WORDS:
         return True
-    return len(paragraph) >= PARAGRAPH_WORDS and (
-        after is turn.words[0] or ends_sentence(paragraph[-1].text, after.text)
-    )
+    return len(paragraph) >= PARAGRAPH_WORDS and (after is turn.words[0] or ends_sentence(paragraph[-1].text))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from wfst_asr.io.subtitles import PAUSE, ends_sentence, written_words
 from wfst_asr.result import Result, Seconds, Word
+from wfst_asr.writing import join_words
 
 BREATH: Seconds = 0.4  # a pause at which a turn ends, if another speaker has begun since it did
 
@@ -24,7 +25,7 @@ class Turn(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.result.text if self.is_whole else " ".join(word.text for word in self.words)
+        return self.result.text if self.is_whole else join_words(word.text for word in self.words)
 
 
 def speaker_of(channel: int) -> str:
@@ -51,6 +52,6 @@ def _breaks(words: Sequence[Word], others: list[Seconds]) -> list[int]:
     for i, (word, after) in enumerate(pairwise(words), 1):
         pause = (after.start or 0) - (word.end or 0)
         answered = bisect_left(others, words[breaks[-1]].start or 0) < bisect_left(others, after.start or 0)
-        if pause >= PAUSE or (answered and (pause >= BREATH or ends_sentence(word.text, after.text))):
+        if pause >= PAUSE or (answered and (pause >= BREATH or ends_sentence(word.text))):
             breaks.append(i)
     return [*breaks, len(words)]
