@@ -11,16 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr.acoustic.base import AcousticModel, Input, joined
 from wfst_asr.acoustic.exported.folder import ExportFolder
-from wfst_asr.acoustic.exported.model import load_export, load_hub_export
-from wfst_asr.acoustic.gmm_model import GmmModel
-from wfst_asr.acoustic.hmm_model import has_gaussians
 from wfst_asr.acoustic.hub import architectures, is_hub_model
-from wfst_asr.acoustic.neural import CtcModel
 from wfst_asr.acoustic.nnet3.folder import find_mdl
-from wfst_asr.acoustic.nnet3.model import Nnet3Model
-from wfst_asr.acoustic.parakeet.model import Parakeet
 from wfst_asr.acoustic.pipeline import Speaker
-from wfst_asr.acoustic.whisper import Whisper
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
@@ -29,8 +22,6 @@ from wfst_asr.native import as_array
 
 Scoring = Callable[[NDArray[Any]], ArrayLike]
 ModelLike = StrPath | AcousticModel | Scoring
-
-_HUB_MODELS = (Parakeet, CtcModel, Whisper)
 
 
 def load_model(model: ModelLike, language: str | None = None) -> AcousticModel:
@@ -46,12 +37,15 @@ def load_model(model: ModelLike, language: str | None = None) -> AcousticModel:
 
 
 def _load(model: StrPath | Scoring) -> AcousticModel:
+    """Each kind of model is imported only when it is met, so that a short command starts sooner."""
     if callable(model):
         return FunctionModel(model, getattr(model, "frame_shift", None), getattr(model, "sample_rate", None))
     name = os.fspath(model)
     if mdl := find_mdl(Path(name)):
-        return GmmModel.load(name) if has_gaussians(mdl) else Nnet3Model(name)
+        return _load_kaldi(name, mdl)
     if folder := ExportFolder.local(name):
+        from wfst_asr.acoustic.exported.model import load_export
+
         return load_export(folder)
     if not is_hub_model(model):
         cause = "this is not a folder" if os.path.exists(name) else "it does not exist"
@@ -60,14 +54,28 @@ def _load(model: StrPath | Scoring) -> AcousticModel:
     try:
         return _load_transformers(name)
     except UnsupportedError:
+        from wfst_asr.acoustic.exported.model import load_hub_export
+
         if os.path.isdir(name) or not (export := load_hub_export(name)):
             raise
         return export
 
 
+def _load_kaldi(name: str, mdl: Path) -> AcousticModel:
+    from wfst_asr.acoustic.gmm_model import GmmModel
+    from wfst_asr.acoustic.hmm_model import has_gaussians
+    from wfst_asr.acoustic.nnet3.model import Nnet3Model
+
+    return GmmModel.load(name) if has_gaussians(mdl) else Nnet3Model(name)
+
+
 def _load_transformers(name: str) -> AcousticModel:
+    from wfst_asr.acoustic.neural import CtcModel
+    from wfst_asr.acoustic.parakeet.model import Parakeet
+    from wfst_asr.acoustic.whisper import Whisper
+
     for architecture in architectures(name):
-        for kind in _HUB_MODELS:
+        for kind in (Parakeet, CtcModel, Whisper):
             if architecture.endswith(kind.architectures):
                 return kind(name)
     raise UnsupportedError(

@@ -1,6 +1,8 @@
 """The `wfst-asr` command: finds the subcommands, and turns errors and warnings into single lines."""
 
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import pkgutil
@@ -15,10 +17,17 @@ from wfst_asr.errors import InputWarning, WfstAsrError
 from wfst_asr.io.guard import guarding
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_GC_THRESHOLD = 100_000  # new objects, which is more than the imports make
 
 
 class _Commands(click.Group):
     """Imports a subcommand only when it is called, so that none pays for another's libraries."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a process of its own. A short one would spend a tenth of its time looking for garbage."""
+        gc.set_threshold(_GC_THRESHOLD)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -118,6 +117,8 @@ def running(pipe: str, place: str, allowed: bool) -> Iterator[Any]:
     command = pipe.removesuffix("|").strip()
     if not allowed:
         raise FormatError(f"{place}: `{command}` is a shell command; if you trust it, pass --allow-commands to run it")
+    import subprocess
+
     with subprocess.Popen(command, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         yield process.stdout
     if process.returncode:
