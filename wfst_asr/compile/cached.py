@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import warnings
-from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from wfst_asr.acoustic.base import AcousticModel
+from wfst_asr.acoustic.hub_files import is_hub_name, model_folder, read_json
 from wfst_asr.cache import cached
 from wfst_asr.compile import compile_graph
 from wfst_asr.errors import FormatError, InputWarning, warn
@@ -24,7 +24,8 @@ _KENLM_MARK = b"mmap lm http://kheafield"
 
 def own_lm(model: AcousticModel) -> Path | None:
     """Return the ARPA file in a model's `language_model` folder, or else beside the model."""
-    if model.graph_folder or model.emits_tokens or not (folder := Path(model.name)).is_dir():
+    folder = model_folder(model.name) if is_hub_name(model.name) else Path(model.name)
+    if model.graph_folder or model.emits_tokens or not folder.is_dir():
         return None
     files = [path for pattern in ("language_model/*", "*") for path in sorted(folder.glob(pattern)) if path.is_file()]
     if arpas := [path for path in files if suffix_of(path) == ".arpa"]:
@@ -35,6 +36,9 @@ def own_lm(model: AcousticModel) -> Path | None:
         with open(path, "rb") as stream:
             if stream.read(len(_KENLM_MARK)) == _KENLM_MARK:
                 warn(f"{path}: a KenLM binary cannot be read, so there is no language model; put its ARPA file here")
+                return None
+    if is_hub_name(model.name) and "WithLM" in str(read_json(model.name, "preprocessor_config.json")):
+        warn(f"{model.name}: its language model is not fetched by itself; to have it, run `hf download {model.name}`")
     return None
 
 
@@ -81,7 +85,8 @@ def cached_graph(model: AcousticModel, **options: Any) -> Path:
         entry = cached("graphs", files, [settings, [(path, os.path.isfile(path)) for path in others]], build)
         unknown, warned = json.loads((entry / "notes.json").read_bytes())
         if not unknown:
-            _warn_all(warned)
+            for message in warned:
+                warn(message)
             return entry / "graph.wfst"
         others += unknown
 
@@ -96,8 +101,3 @@ def _compile(model: AcousticModel, options: dict[str, Any]) -> _Compiled:
     with warnings.catch_warnings(record=True, action="always") as caught, listing_sources() as sources:
         graph = compile_graph(model=model, **options)
     return _Compiled(graph, sources, [str(each.message) for each in caught if each.category is InputWarning])
-
-
-def _warn_all(messages: Iterable[str]) -> None:
-    for message in messages:
-        warn(message)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import lark
 
 from wfst_asr.errors import FormatError
-from wfst_asr.io.files import reading
+from wfst_asr.io.files import note_source, reading
 from wfst_asr.io.text import marked_encoding, not_text
 
 MAX_FILE_BYTES = 1 << 28
@@ -44,6 +44,7 @@ class SearchPath:
         self.tops = self.tops or [origin.parent]
         above = [top for top in here.parents if rest and (top == here.parent or here.is_relative_to(top / first))]
         for top in (origin.parent, *self.tops, Path(), *above):
+            note_source(top / name)
             if (top / name).is_file():
                 self.tops += [top] if top in above else []
                 return top / name

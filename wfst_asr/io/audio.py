@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -36,13 +37,15 @@ SUFFIXES = frozenset(
 RAW_SUFFIXES = frozenset({".raw", ".pcm"})
 FULL_SCALE = 32768
 
+# Of MPEG program streams, AC-3, WavPack, VOC and IRCAM. Raw samples could start so, but no archive does.
+_OTHER_MARKS = re.compile(rb"\0\0\x01\xba|\x0b\x77|wvpk...\0|Creative Voice|\x64\xa3[\1-\4]\0", re.S)
 _BLOCK = 1 << 16
 _WAV_FORMAT = struct.Struct("<HHI6xH")  # the coding, channels, rate and bits of a sample
 _WAV_PCM = (1, 0xFFFE)
 
 
 def looks_like_audio(start: bytes) -> bool:
-    return bool(MARKS.match(start) or MPEG_MARK.match(start))
+    return any(mark.match(start) for mark in (MARKS, MPEG_MARK, _OTHER_MARKS))
 
 
 def is_sound_file(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Turns the command line's INPUT... into a lazy sequence of utterances."""
 
+import atexit
 import io
 import logging
 import os
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io import audio
@@ -25,6 +26,7 @@ from wfst_asr.io.utterance import Utterance
 _OPTION = r"(?:t|b|o|no|s|ns|cs|ncs|p|np|bg)"  # Kaldi's hints, none of which changes a reading in order
 _SPECIFIER = re.compile(rf"(?:{_OPTION},)*(ark|scp)(?:,{_OPTION})*:(.*)", re.S)
 
+MAX_HELD_BYTES = 16 << 20  # of a sound file on a pipe
 MICROPHONE = "mic:"  # and then the device, if it is not the default one
 MATRIX_SUFFIXES = frozenset({".ark", ".npy", ".npz"})
 
@@ -105,6 +107,21 @@ def _files_under(folder: str, seen: set[str]) -> Iterator[str]:
             warn(f"{entry.path}: this folder cannot be read, and is left out; check its permissions")
 
 
+def _spooled(stream: IO[bytes]) -> bytes | str:
+    """Return a short stream's bytes, or else a file of them that lasts as long as this process: FFmpeg must seek."""
+    if len(head := stream.read(MAX_HELD_BYTES)) < MAX_HELD_BYTES:
+        return head
+    import shutil
+    import tempfile
+
+    descriptor, path = tempfile.mkstemp(prefix="wfst-asr-")
+    atexit.register(Path(path).unlink, missing_ok=True)
+    with open(descriptor, "wb") as copy:
+        copy.write(head)
+        shutil.copyfileobj(stream, copy)
+    return path
+
+
 @dataclass
 class _Reader:
     stems: Counter[str]
@@ -150,7 +167,7 @@ class _Reader:
             if not hasattr(stream, "peek"):  # standard input that a host program has replaced
                 stream = io.BufferedReader(io.BytesIO(stream.read()))
             if audio.looks_like_audio(stream.peek(16)) or suffix_of(name) in audio.SUFFIXES:
-                yield Utterance(self.id(name), name, partial(Audio.open, stream.read(), name))
+                yield Utterance(self.id(name), name, partial(Audio.open, _spooled(stream), name))
             else:
                 yield from read_ark(stream, name)
 

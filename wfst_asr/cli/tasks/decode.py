@@ -1,5 +1,6 @@
 """The task of `wfst-asr decode`."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
     from wfst_asr.acoustic.pipeline import Speaker
     from wfst_asr.lexicon import WordTable
 
+LONG_LINE = 10_000  # characters, or about ten minutes of speech
 NOT_AUDIO = "this is a matrix, not audio; if it holds scores, run `wfst-asr decode GRAPH INPUT` with no --model"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,8 @@ class Decoding:
     def _format(self, utterance: Utterance, result: Result) -> str | tuple[str, list[Cue]]:
         task = self.task
         if task.format == "text":
+            if len(result.text) > LONG_LINE and self.model:
+                log.info("%s is one long line of text; for paragraphs, give --format prose", utterance.id)
             if not task.nbest:
                 return text_line(utterance.id, result.text)
             ranked = enumerate(result.nbest(task.nbest), 1)
