@@ -1,6 +1,8 @@
 import contextlib
 import gzip
+import re
 import unicodedata
+import warnings
 
 import pytest
 from hypothesis import given
@@ -86,7 +88,7 @@ def test_file_as_people_save_it(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a x\nb\n", r"lex.txt:2: 'b' has no phones"),
+        ("a x\nb\nc\n", r"lex.txt:2: 'b' has no phones"),
         ("a,x y\nb,z\n", r"lex.txt:1: columns are split by commas"),
         ("a 0.5\n", r"lex.txt:1: 'a' has no phones"),
         ("a 1.5 x\n", r"lex.txt:1: 'a' has the probability 1.5"),
@@ -147,3 +149,26 @@ def test_mfa_samples(data, name, word, phones, probability):
     assert lexicon.lookup(word)[0][:3] == (word, tuple(phones.split()), probability)
     assert len(lexicon.lines) == len({tuple(line.split()) for line in path.read_text("utf-8").splitlines() if line})
     assert not any("." in phone for phone in lexicon.phones)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "warning"),
+    [
+        ("a.tsv", "cat\tk a t\nbow\tb o\tnoun\n", ":2: column 2 is read as the phones.*'noun'"),
+        ("a.tsv", "cat\tN\tk a t\ta small animal\nbow\tV\tb o\tto bend down\n", ":1: column 3"),
+        ("a.tsv", "cat\tk a t\t120\nbow\tb o\t7\n", "'120'"),
+        ("a.tsv", "cat\tk a t\ndvd\t\nbow\tb o\n", ":2: entries with no phones.*'dvd': 1"),
+        ("a.tsv", 'Word\tPOS\tPronunciation\r\n"cat"\tN\t"k a t"\r\n\t\t\r\nbow\tV\tb o\r\n', None),
+        ("a.csv", '\ufeffword;phones;note\r\ncat;"k a t";"a; b"\r\nbow;b o;\r\n', None),
+        ("a.csv", "cat,k a t\nbow,b o\n", None),
+        ("a.txt", "cat\tk\ta\tt\nbow\tb\to\n", None),
+        ("a.dict", "2\t[cat]\tk a t\n2\t[bow]\tb o\n", None),
+    ],
+)
+def test_tables_and_julius(tmp_path, name, text, warning):
+    (tmp_path / name).write_bytes(text.encode())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = [(entry.word, " ".join(entry.phones), entry.output) for entry in read_lexicon(tmp_path / name)]
+    assert found == [("cat", "k a t", None), ("bow", "b o", None)]
+    assert [bool(re.search(warning, str(each.message))) for each in caught] == [True] * bool(warning)

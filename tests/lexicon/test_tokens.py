@@ -34,6 +34,10 @@ def read(tmp_path_factory):
         ("<unk>\t0\n▁a\t-0\nb\t-3.5\n", ["<unk>", "▁a", "b", "<blank>"]),
         ("<blk> 0\na 1\n#0 2\n#1 3\n", ["<blk>", "a"]),
         ("<eps> 0\n<blk> 1\na 2\n#0 3\n", ["<blk>", "a"]),
+        ("c\n##a\n▁\n", ["<unk>", "▁c", "a", "▁", "<blank>"]),
+        ("[UNK]\nc\n##a\n", ["[UNK]", "c", "##a", "<blank>"]),
+        ("' ' => 1\n\"'\" => 2\n'_' => 0\n====\n'blank_label' => '_'\n", ["_", " ", "'"]),
+        ('{"model": {"vocab": [["▁a", 0]]}, "added_tokens": [{"id": 1, "content": "<pad>"}]}', ["▁a", "<pad>"]),
     ],
 )
 def test_file_forms(read, text, names):
@@ -50,7 +54,7 @@ def test_file_forms(read, text, names):
         ("a\n\nb\n", ":2: an empty line"),
         ("a\nb\na\n", ":3: 'a' is also on line 1"),
         ('{"a": 0,\n"b"', ":2: this is not whole JSON"),
-        ('{"eng": {"a": 0}}', "'eng' does not map to a column"),
+        ('{"eng": {"a": 0}, "deu": {"b": 0}}', "choose one with --language, such as eng, deu"),
         ('{"a":' * 100_000, "not whole JSON"),
         ('["a", 1]', "not a list of strings"),
     ],
@@ -160,3 +164,27 @@ def test_real_token_lists(data):
     letters, offsets = bpe.piece_letters
     assert bpe.write(letters[offsets[2] : offsets[3]]) == "th"
     assert read_tokens(bpe.names[:-1]).blank == 1024
+
+
+def test_fairseq_puts_its_own_tokens_first(read):
+    tokens = read("| 900\nE 410\nT 410\n")
+    assert (tokens.names, tokens.blank, tokens.separator) == (["<s>", "<pad>", "</s>", "<unk>", "|", "E", "T"], 0, 4)
+
+
+def test_a_language_has_its_own_tokens(read):
+    assert read('{"eng": {"<pad>": 0, "a": 1}, "deu": {"<pad>": 0, "ä": 1}}', language="deu").names == ["<pad>", "ä"]
+
+
+def test_added_tokens_count_if_the_model_has_their_columns(tmp_path):
+    (tmp_path / "vocab.json").write_text('{"a": 0, "[PAD]": 1}')
+    (tmp_path / "added_tokens.json").write_text('{"</s>": 3, "<s>": 2}')
+    assert read_tokens(tmp_path / "vocab.json").names == ["a", "[PAD]", "<s>", "</s>"]
+    (tmp_path / "config.json").write_text('{"vocab_size": 2}')
+    assert read_tokens(tmp_path / "vocab.json").names == ["a", "[PAD]"]
+
+
+def test_a_tokenizer_gives_its_blank_and_boundary(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    (path := tmp_path / "vocab.json").write_text('{"a": 0, "/": 1, "~": 2, "<unk>": 3}')
+    tokens = read_tokens(transformers.Wav2Vec2CTCTokenizer(path, pad_token="~", word_delimiter_token="/"))
+    assert (tokens.names[:4], tokens.blank, tokens.separator) == (["a", "/", "~", "<unk>"], 2, 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wfst_asr.compile.acoustics import LexiconLike, TokensLike, read_acoustics
+from wfst_asr.compile.acoustics import LexiconLike, read_acoustics
 from wfst_asr.compile.free import compile_free
 from wfst_asr.errors import FormatError, require
 from wfst_asr.graph import Graph
@@ -14,6 +14,7 @@ from wfst_asr.graph.graph import agreed_frame_shift
 from wfst_asr.graph.pronunciation import by_word
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import WordsLike, word_entries
+from wfst_asr.lexicon.token_file import TokensLike
 
 if TYPE_CHECKING:
     from pynini import Fst
@@ -74,7 +75,16 @@ def compile_graph(
             graph = add_words(graph, entries) if entries else graph
             return replace(graph, frame_shift=frame_shift or graph.frame_shift)
     acoustics = read_acoustics(
-        tokens, model, lexicon, topology, silence, encoding, blank=blank, boundary=boundary, case=case
+        tokens,
+        model,
+        lexicon,
+        topology,
+        silence,
+        encoding,
+        blank=blank,
+        boundary=boundary,
+        case=case,
+        language=language,
     )
     acoustics = acoustics._replace(lexicon=acoustics.lexicon.in_locale(language))
     frame_shift = agreed_frame_shift(frame_shift, acoustics.frame_shift)

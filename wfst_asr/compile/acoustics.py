@@ -18,6 +18,7 @@ from wfst_asr.graph.pronunciation import GraphemeLexicon, PhoneLexicon, Pronunci
 from wfst_asr.graph.topology import Ctc, Topology, Transducer
 from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import LetterToSound, Lexicon, PhoneSet, Tokens, read_lexicon, read_tokens
+from wfst_asr.lexicon.token_file import TokensLike
 from wfst_asr.lexicon.tokens import byte_tokens
 from wfst_asr.ragged import Ints
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from wfst_asr.acoustic.base import AcousticModel
     from wfst_asr.acoustic.model import ModelLike
 
-TokensLike = StrPath | Tokens | Mapping[str, int] | Iterable[str]
 LexiconLike = StrPath | Lexicon | Mapping[str, str | Iterable[str]]
 
 

@@ -104,7 +104,8 @@ class _TokenText:
         """The words of the result. Without a grammar they are the model's, but that entries are as their user wrote."""
         if self._grammar:
             return self._path
-        changes, printed = {piece.start: piece for piece in (*self._listed(), *self._path)}, []
+        changes = {piece.start: piece for piece in (*self._listed(), *self._path)}
+        printed: list[_Piece] = []
         position, word_ends = 0, self._word_ends()
         while match := _NOT_SPACE.search(self._text, position):
             start = position = match.start()

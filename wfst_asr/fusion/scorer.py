@@ -12,7 +12,7 @@ from wfst_asr.errors import FormatError
 from wfst_asr.fusion.bias import Bias
 from wfst_asr.fusion.graph_scorer import UNWEIGHTED, Costs, GraphScorer
 from wfst_asr.fusion.graphs import free_graph, respelled
-from wfst_asr.fusion.vocabulary import TokenizerLike, Vocabulary
+from wfst_asr.fusion.vocabulary import Vocabulary
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import open_graph
 from wfst_asr.graph.language import OPEN
@@ -21,6 +21,7 @@ from wfst_asr.graph.packed import no_arcs
 from wfst_asr.graph.pronunciation import by_word
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.lists import Entry, ListLike
+from wfst_asr.lexicon.token_file import TokensLike
 
 State = tuple[tuple[GraphScorer, bytes], ...]  # opaque and hashable
 
@@ -39,7 +40,7 @@ class Scorer(Context):
 
     def __init__(
         self,
-        tokenizer: TokenizerLike | Vocabulary,
+        tokenizer: TokensLike | Vocabulary,
         graph: Graph | StrPath | None = None,
         *,
         bias: BiasArgument = None,

@@ -1,8 +1,8 @@
 """What each token of a model writes."""
 
 import codecs
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +10,11 @@ from wfst_asr import ragged
 from wfst_asr._native import ffi
 from wfst_asr.errors import FormatError
 from wfst_asr.fusion.letters import SPACE, letters_of
-from wfst_asr.io.files import StrPath
 from wfst_asr.lexicon import Tokens, read_tokens
-from wfst_asr.lexicon.token_file import MAX_TOKENS
+from wfst_asr.lexicon.token_file import TokensLike
 from wfst_asr.native import pointer
 
 MAX_TOKEN_LETTERS = 1024
-
-
-class Tokenizer(Protocol):
-    def get_vocab(self) -> Mapping[str, int]: ...
-
-
-TokenizerLike = Tokenizer | Tokens | StrPath | Mapping[str, int] | Sequence[str]
 
 
 class Vocabulary:
@@ -31,7 +23,7 @@ class Vocabulary:
     A special token writes nothing and parts words. The id `pause`, one past the last, is such a token.
     """
 
-    def __init__(self, source: TokenizerLike) -> None:
+    def __init__(self, source: TokensLike) -> None:
         tokens = _read(source)
         self.pause = len(tokens) - 1
         self.texts = [tokens.piece_bytes(token) for token in range(len(tokens))]
@@ -59,10 +51,7 @@ class Vocabulary:
         return " ".join("".join(self.pieces(tokens)).split())
 
 
-def _read(source: Any) -> Tokens:
-    if hasattr(source, "get_vocab"):
-        by_id = {number: name for name, number in source.get_vocab().items() if number < MAX_TOKENS}
-        source = [by_id.get(number, "") for number in range(max(by_id) + 1)]
+def _read(source: TokensLike) -> Tokens:
     names = source if isinstance(source, list) else read_tokens(source).names
     boundary = source.boundary if isinstance(source, Tokens) else None
     return Tokens(names, blank=len(names), boundary=boundary, case="exact")

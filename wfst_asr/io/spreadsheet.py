@@ -31,11 +31,15 @@ class Table(NamedTuple):
     is_csv: bool
 
 
-def read_table(lines: Sequence[tuple[int, str]], source: str) -> Table:
+def read_rows(lines: Sequence[tuple[int, str]], source: str) -> list[Row]:
     """Split numbered lines into cells: those of a `.csv` file at its own separator, and all others at tabs."""
     is_csv = suffix_of(source) == ".csv"
     rows = _csv_rows(lines, source) if is_csv and lines else [(number, _tabbed(line)) for number, line in lines]
-    rows = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
+    return [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
+
+
+def read_table(lines: Sequence[tuple[int, str]], source: str) -> Table:
+    rows, is_csv = read_rows(lines, source), suffix_of(source) == ".csv"
     if len(rows) > 1 and (len(first := rows[0][1]) > 1 or is_csv):
         names = (" ".join(cell.lower().replace("_", " ").split()) for cell in first)
         titles = [next((kind for kind, title in _TITLES.items() if title.fullmatch(name)), "") for name in names]

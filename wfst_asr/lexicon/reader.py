@@ -1,4 +1,4 @@
-"""Reads CMUdict, Kaldi, lexiconp, MFA and HTK lexicons, which all fit `WORD[(2)] [[OUTPUT]] [NUMBER...] PHONE...`."""
+"""Reads CMUdict, Kaldi, lexiconp, MFA, HTK and Julius lexicons: `WORD[(2)] [[OUTPUT]] [NUMBER...] PHONE...`."""
 
 import gc
 import re
@@ -9,7 +9,9 @@ from typing import NamedTuple
 from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.text import compose, fields, read_lines
+from wfst_asr.lexicon.columns import plain_lines
 from wfst_asr.lexicon.lexicon import Lexicon, Pronunciation
+from wfst_asr.symbols import SENTENCE_START
 
 MAX_FIELDS = 1000
 MAX_NUMBERS = 4  # a probability, then MFA's or Kaldi's three figures for silence, which are not used
@@ -43,11 +45,13 @@ def read_lexicon(path: StrPath, encoding: str = "utf-8") -> Lexicon:
 
 def parse_lines(lines: Iterable[tuple[int, str]], source: str, encoding: str = "utf-8") -> list[Pronunciation]:
     """Return the entries of a lexicon's numbered lines. Where a line has two readings, the other lines decide."""
-    rows = [row for number, line in lines if (row := _split(number, line.strip(" \t"), source))]
-    rows = _join_phrases(_drop_comments(rows), source)
+    rows = [
+        row for number, line in plain_lines(list(lines), source) if (row := _split(number, line.strip(" \t"), source))
+    ]
+    rows = _from_julius(_join_phrases(_drop_comments(rows), source))
     if len(rows) > 1 and all(_DELIMITER.search(row.word) for row in rows):
         raise FormatError(
-            f"{source}:{rows[0].line}: columns are split by commas or semicolons; put a tab after each word"
+            f"{source}:{rows[0].line}: columns are split by commas or semicolons; use tabs, or name the file .csv"
         )
     if rows and all(row.word[0] == row.word[-1] == '"' and "".join(row.rest).endswith('"') for row in rows):
         raise FormatError(f"{source}:{rows[0].line}: every column is in quotes; save the file without them")
@@ -68,7 +72,11 @@ def parse_lines(lines: Iterable[tuple[int, str]], source: str, encoding: str = "
         numbers = _count_numbers(rest, whole_numbers) if rest and rest[0][0] in _NUMBER_STARTS else 0
         probability = float(rest[0].replace(",", ".")) if numbers else 1.0
         entries.append(Pronunciation(word, tuple(rest[numbers:]), probability, output, line))
-    return entries
+    empty = [entry for entry in entries if not entry.phones]
+    if not empty or 2 * len(empty) > len(entries):  # then this is no lexicon, and is refused
+        return entries
+    warn(f"{source}:{empty[0].line}: entries with no phones are left out, such as {empty[0].word!r}: {len(empty):,}")
+    return [entry for entry in entries if entry.phones]
 
 
 def _split(number: int, line: str, source: str) -> _Row | None:
@@ -87,6 +95,16 @@ def _split(number: int, line: str, source: str) -> _Row | None:
     if 0 < line.count("\t") <= 2 and len(last := fields(line.rpartition("\t")[2])) > 1:
         leading = 0 if _NUMBER.fullmatch(rest[0]) else len(rest) - len(last)
     return _Row(number, word, rest, None, leading)
+
+
+def _from_julius(rows: list[_Row]) -> list[_Row]:
+    """Take the words of Julius's `CATEGORY [WORD] PHONE...`. In HTK's form no number would have several symbols."""
+    if not all(row.word.isdecimal() and row.output is not None for row in rows):
+        return rows
+    symbols = {row.output for row in rows}
+    if SENTENCE_START not in symbols and len(symbols) <= len({row.word for row in rows}):
+        return rows
+    return [row._replace(word=row.output, output=None) for row in rows if row.output]
 
 
 def _drop_comments(rows: list[_Row]) -> list[_Row]:

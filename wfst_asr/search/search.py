@@ -19,6 +19,7 @@ FRAME_MARGIN = np.dtype([("frame", "i4"), ("closeness", "f4")])
 Backpointers = NDArray[Any]
 Outcome = Any  # the C's, which the search's next call overwrites
 
+_MOST_ADDED_TOKENS = 4
 _HALF, _FLOAT = np.dtype(np.float16), np.dtype(np.float32)
 _AS_THEY_ARE = ("narrowing", "label_share", "word_share", "lm_weight", "word_bonus", "blank_penalty")
 
@@ -141,5 +142,13 @@ def _wrong_shape(shape: tuple[int, ...], n_columns: int) -> str:
     if len(shape) != 2:
         fix = "use decode_batch for a batch" if len(shape) == 3 else "audio needs a model"
         return f"the scores have shape {shape}, not [frames, {n_columns}]; {fix}"
-    fix = "transpose them" if shape[0] == n_columns else "use the graph compiled for this model; features need --model"
+    fix = "use the graph compiled for this model; features need --model"
+    if shape[0] == n_columns:
+        fix = "transpose them"
+    elif shape[1] == n_columns - 1:
+        fix = f"if one of the tokens is the blank, name it when compiling, as with --blank 0, or {fix}"
+    elif shape[1] == n_columns + 1:
+        fix = f"if the blank comes after the tokens, compile with --blank {n_columns}, or {fix}"
+    elif 0 < shape[1] - n_columns <= _MOST_ADDED_TOKENS:
+        fix = f"if the token list lacks added tokens, compile with --model FOLDER, or {fix}"
     return f"the scores have {shape[1]} columns and the graph expects {n_columns}; {fix}"
