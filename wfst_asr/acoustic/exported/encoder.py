@@ -112,7 +112,8 @@ class IcefallEncoder(Encoder):
     def features(self, samples: Samples) -> Matrix:
         # icefall does not scale samples to 16 bits, as Kaldi does, and it mirrors the edges where Kaldi snips them.
         before = (self._front_end.length - HOP) // 2
-        return self._front_end.stream().accept(np.pad(samples / FULL_SCALE, (before, before + HOP // 2), "symmetric"))
+        mirrored = np.concatenate((samples[:before][::-1], samples, samples[::-1][: before + HOP // 2]))
+        return self._front_end.stream().accept(mirrored / np.float32(FULL_SCALE))
 
     def start(self) -> States:
         return [zeros(self.path, each) for each in self.network.session.get_inputs()[1:]]
