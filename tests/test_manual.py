@@ -26,6 +26,7 @@ PRINTED = {
     "docs/alignment.md": [],
     "docs/tuning.md": [],
     "docs/scoring.md": [],
+    "docs/text.md": ["{'degrees': '21'}", "to twenty one degrees", "to 21 degrees"],
 }
 WRITTEN = {
     "docs/command-line.md": ("subtitles/lock.srt", "lock the garage door"),

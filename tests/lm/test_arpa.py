@@ -71,7 +71,7 @@ def test_compressed_files_read_unless_cut_short(read, suffix, module):
         read(packed[:-3], f"a.{suffix}")
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 8), ("utf-16", 1)])
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 8), ("utf-16-le", 1)])
 def test_another_encoding_needs_its_name(read, encoding, line):
     assert entries(read(CLEAN.encode(encoding), encoding=encoding)) == entries(read(CLEAN))
     with pytest.raises(FormatError, match=f"arpa:{line}: .*--encoding"):

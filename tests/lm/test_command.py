@@ -70,7 +70,7 @@ def test_the_memory_limit_holds_for_a_model_larger_than_itself(tmp_path):
     (tmp_path / "text").write_text("\n".join(map(" ".join, words.tolist())))
     program = (
         "from wfst_asr.cli import main;"
-        "main('lm train text --order 6 --memory 150M -o big.arpa'.split(), standalone_mode=False);"
+        "main('lm train text --verbatim --order 6 --memory 150M -o big.arpa'.split(), standalone_mode=False);"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     peak = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True).stdout

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,8 +40,8 @@ def compile_graph(
     language: str | None = None,
     lexicon: LexiconLike | None = None,
     topology: str | None = None,
-    lm: "StrPath | NGram | None" = None,
-    grammar: "StrPath | Fst | Grammar | None" = None,
+    lm: "StrPath | Iterable[str] | NGram | None" = None,
+    grammar: "StrPath | Iterable[str] | Fst | Grammar | None" = None,
     rule: str | None = None,
     invert: bool = False,
     spot: bool = False,
@@ -101,10 +102,13 @@ def compile_graph(
     elif lm is None:
         graph = compile_free(acoustics)
     else:
-        from wfst_asr.compile.ngram import compile_ngram
+        from wfst_asr.compile.ngram import compile_ngram, prose_for
         from wfst_asr.lm.load import load
+        from wfst_asr.lm.ngram import NGram
 
-        ngram = load(lm, encoding) if isinstance(lm, str | os.PathLike) else lm
+        ngram = (
+            lm if isinstance(lm, NGram) else load(lm, encoding, prose=prose_for(acoustics.lexicon, by_word(entries)))
+        )
         graph = compile_ngram(ngram, place, acoustics, by_word(entries), static)
     if grammar is None:
         # An n-gram cannot take a word in while it is compiled, so the graph has it as if by `add-words`.
@@ -114,8 +118,8 @@ def compile_graph(
 
 def _check_source(lm: object, grammar: object) -> None:
     for name, source in (("lm", lm), ("grammar", grammar)):
-        if isinstance(source, list | tuple | set) or (isinstance(source, str) and "\n" in source):
-            raise FormatError(f"{name} takes a file, not the sentences themselves; write them to one, a line each")
+        if isinstance(source, str) and "\n" in source:
+            raise FormatError(f"{name}: a string is a file's name; give the sentences as a list, as from splitlines()")
     if isinstance(lm, str | os.PathLike) and (kind := _NOT_PROSE.get(Path(lm).suffix.lower())):
         raise FormatError(f"{lm}: by its name this is a {kind}, not an n-gram or sentences; give it with --{kind}")
     if isinstance(grammar, str | os.PathLike) and os.fspath(grammar).removesuffix(".gz").endswith((".arpa", ".lm")):

@@ -1,6 +1,7 @@
 """Compiles an n-gram: in full, or as look-ahead in the graph with the exact model applied during search."""
 
 import logging
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,14 +15,19 @@ from wfst_asr.graph.defaults import for_script, ngram_options
 from wfst_asr.graph.graph import MAX_WORDS, Graph
 from wfst_asr.graph.language import OPEN, NGramLanguage
 from wfst_asr.graph.packed import CALL, EPSILON, FINAL, ArcList, make_arcs
-from wfst_asr.graph.pronunciation import GraphemeLexicon, UserPronunciations, Variants
+from wfst_asr.graph.pronunciation import GraphemeLexicon, PronunciationModel, UserPronunciations, Variants
 from wfst_asr.lexicon import WordTable
+from wfst_asr.lexicon.words import fold
 from wfst_asr.lm.automaton import Automaton, BackoffArcs
 from wfst_asr.lm.ngram import NGram
 from wfst_asr.lm.prune import prune
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, is_slot
+from wfst_asr.text import normalizer_for
+from wfst_asr.text.normalizer import CURRENCIES
+from wfst_asr.text.prose import Prose
 
 _UNUSED = 30.0  # a word that costs more is only listed, as with ARPA's -99
+_NUMBER = re.compile(rf"(?=.*\d)[\w{CURRENCIES}](?:[-.,:/ ]?\w)*%?")
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +71,17 @@ def compile_ngram(model: NGram, place: str, acoustics: Acoustics, given: UserPro
     compiled = acoustics.graph(topology, graph, language, options)
     del graph  # the automaton is built last, to keep the peak of memory low
     return compiled if static else replace(compiled, language=replace(language, ngram=Automaton.from_ngram(model)))
+
+
+def prose_for(lexicon: PronunciationModel, given: UserPronunciations) -> Prose:
+    """Return how to read an n-gram's text: listed words stay as written, and so do numbers if a model writes digits."""
+    writes_digits = lexicon.knows("0123456789")
+
+    def keeps(word: str) -> bool:
+        is_number = writes_digits and bool(_NUMBER.fullmatch(word))
+        return is_number or fold(word) in given or lexicon.lists(word)
+
+    return Prose(normalizer_for(lexicon.locale), keeps)
 
 
 def word_graph(arcs: BackoffArcs, end_word: int) -> ArcList:

@@ -1,7 +1,7 @@
 """The decoder that users call."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
 import numpy as np
@@ -44,6 +44,7 @@ class Decoder:
 
     `options` are the fields of `Options`, and replace the graph's defaults. With a `model`, inputs are features or
     audio; without one, they are scores. `bias`, `words` and `slots` serve every request that gives none of its own.
+    With `written`, which may name a grammar, numbers, dates, times and money come in digits and signs.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Decoder:
         bias: BiasArgument = None,
         words: WordsArgument = None,
         slots: SlotsArgument = None,
+        written: bool | StrPath = False,
         **options: Unpack[OptionChanges],
     ) -> None:
         opened = None if graph is None else open_graph(graph)  # fails before a model's long load
@@ -70,6 +72,7 @@ class Decoder:
         self._searcher = self._new_searcher(opened, options)
         self.graph, self.options = self._searcher.context.origin, self._searcher.context.options
         self._context = self._searcher.context.but(bias=bias, words=words, slots=slots)
+        self._rewrite = _inverse_normalizer(written, self.graph.locale)
         self._warned_slots: set[str] = set()
 
     def prepare(
@@ -89,7 +92,8 @@ class Decoder:
     ) -> Result:
         """Decode one utterance: a [frames, columns] matrix or, with a model, also audio or its file."""
         utterance, source = (source, source.load()) if isinstance(source, Utterance) else (None, source)
-        return self._searcher.decode(source, self.request(utterance, bias=bias, words=words, slots=slots), speaker)
+        context = self.request(utterance, bias=bias, words=words, slots=slots)
+        return self._rewrite(self._searcher.decode(source, context, speaker))
 
     def decode_batch(
         self,
@@ -102,7 +106,7 @@ class Decoder:
     ) -> list[Result]:
         """Decode several utterances. If they are padded, `lengths` gives the frames or samples of each."""
         context = self.request(bias=bias, words=words, slots=slots)
-        return [self._searcher.decode(source, context, None) for source in _unpadded(sources, lengths)]
+        return [self._rewrite(self._searcher.decode(source, context, None)) for source in _unpadded(sources, lengths)]
 
     def decode_all(
         self,
@@ -132,7 +136,11 @@ class Decoder:
         sample_rate: int | None = None,
     ) -> Stream:
         """Begin input that arrives in chunks. With `endpoint`, that many seconds of silence end each utterance."""
-        return self._searcher.stream(self.request(bias=bias, words=words, slots=slots), endpoint, speaker, sample_rate)
+        stream = self._searcher.stream(
+            self.request(bias=bias, words=words, slots=slots), endpoint, speaker, sample_rate
+        )
+        stream.rewrite = self._rewrite
+        return stream
 
     def warm(self) -> None:
         """Load the model's networks and run them once, so that the first utterance is as quick as any."""
@@ -166,6 +174,18 @@ class Decoder:
 
             return FusionSearch(graph, self.model, options)
         return GraphSearch(graph, self.model, self.frame_shift, options)
+
+
+def _inverse_normalizer(written: bool | StrPath, locale: str | None) -> Callable[[Result], Result]:
+    if not written:
+        return _unchanged
+    from wfst_asr.backtrace.itn import InverseNormalizer
+
+    return InverseNormalizer.for_language(locale) if written is True else InverseNormalizer(written)
+
+
+def _unchanged(result: Result) -> Result:
+    return result
 
 
 def _unpadded(sources: Batch, lengths: Iterable[int] | None) -> list["Input"]:

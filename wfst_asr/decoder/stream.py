@@ -44,6 +44,7 @@ class Stream:
         self._recent: list[NDArray[Any]] = []  # the last blocks that the search took
         self._n_recent = self._first_frame = 0
         self._odd_byte = b""
+        self.rewrite: Callable[[Result], Result] = lambda result: result  # applied to each that is given out
         self._peeked: tuple[object, Result] | None = None
         self._last: Result | None = None
         self._deferred: FormatError | None = None
@@ -74,10 +75,10 @@ class Stream:
             return self._last
         result = self._partial.result(self._search)
         if not self._listener or not len(frames := self._listener.peek()):
-            return result
+            return self.rewrite(result)
         if not self._peeked or self._peeked[0] is not frames:
             self._peeked = frames, _extended(result, self._search_apart(checked_scores(frames, self._width)))
-        return self._peeked[1]
+        return self.rewrite(self._peeked[1])
 
     def finish(self) -> Result:
         """Return the last utterance; with no endpoint, the only one."""
@@ -166,7 +167,7 @@ class Stream:
         self._partial, self._peeked = PartialBacktrace(self._backtracer, self._context.names, self._first_frame), None
 
     def _end(self) -> Result:
-        return result_of(self._backtracer, self._context.names, self._search.finish(), self._first_frame)
+        return self.rewrite(result_of(self._backtracer, self._context.names, self._search.finish(), self._first_frame))
 
 
 def _extended(result: Result, ahead: Result) -> Result:

@@ -12,7 +12,10 @@ from rapidfuzz.distance import Levenshtein
 from wfst_asr.io.lists import Entry, as_entries
 from wfst_asr.io.text import fields
 from wfst_asr.lexicon.words import fold
-from wfst_asr.writing import SPOKEN_MARKS
+from wfst_asr.text import normalizer_for
+from wfst_asr.text.normalizer import Readings
+from wfst_asr.text.prose import Prose
+from wfst_asr.writing import SPOKEN_MARKS, split_clusters
 
 Pair = tuple[str | None, str | None]
 Transcripts = Mapping[str, str | Sequence[str]]
@@ -80,15 +83,20 @@ def score(
     bias: Phrases | Mapping[str, Phrases] | None = None,
     ignore_punctuation: bool = False,
     characters: bool = False,
+    normalize: bool = False,
+    language: str | None = None,
 ) -> Score:
     """Compare transcripts by id, ignoring case. `bias` is one list, or a list for each id.
 
     An error counts as biased if its reference word, or the word that it inserts, is in a phrase of the list.
+    With `normalize`, both sides are compared as they are said in `language`.
     """
     units = partial(scored_units, ignore_punctuation=ignore_punctuation, characters=characters)
+    prose = Prose(normalizer_for(language)) if normalize else None
 
     def listed(phrases: Phrases) -> set[str]:
-        return set(units([entry.text for entry in as_entries(phrases)]))
+        texts = [entry.text for entry in as_entries(phrases)]
+        return set(units([_spoken(_readings(text, prose), "") for text in texts] if prose else texts))
 
     result = Score(
         missing=[key for key in references if key not in hypotheses],
@@ -97,7 +105,8 @@ def score(
     shared = set() if bias is None or isinstance(bias, Mapping) else listed(bias)
     for key, reference in references.items():
         biased = listed(bias.get(key, ())) if isinstance(bias, Mapping) else shared
-        said, heard = units(reference), units(hypotheses.get(key, ""))
+        pair = reference, hypotheses.get(key, "")
+        said, heard = map(units, _normalized(*pair, prose) if prose else pair)
         result.compared[key] = " ".join(said), " ".join(heard)
         n_biased = sum(map(biased.__contains__, said)) if biased else 0
         result.biased.length += n_biased
@@ -109,6 +118,34 @@ def score(
             errors.deletions += edit.tag == "delete"
             errors.substitutions += edit.tag == "replace"
     return result
+
+
+def _normalized(reference: str | Sequence[str], hypothesis: str | Sequence[str], prose: Prose) -> tuple[str, str]:
+    """Return both as spoken words. Where there are several readings, each side takes one that the other has."""
+    said, heard = _readings(reference, prose), _readings(hypothesis, prose)
+    spoken = _spoken(said, _spoken(heard, ""))
+    return spoken, _spoken(heard, spoken)
+
+
+def _readings(text: str | Sequence[str], prose: Prose) -> list[Readings]:
+    tokens = fields(prose.normalizer.tied(text if isinstance(text, str) else " ".join(text)))
+    parts = (ways for token in tokens for ways in prose.parts(token))
+    return [prose.normalizer.readings(ways[0]) if _may_be_short(ways, prose) else ways for ways in parts]
+
+
+def _may_be_short(ways: Readings, prose: Prose) -> bool:
+    """Transcripts often have initialisms and abbreviations with no stops."""
+    word = ways[0]
+    return len(ways) == 1 and word.isalpha() and (word.isupper() or word.lower() in prose.normalizer.abbreviations)
+
+
+def _spoken(parts: list[Readings], other: str) -> str:
+    """Take the longest reading of each part that is in `other`, or else the usual one."""
+    other = f" {other} "
+    chosen = (
+        max((way for way in map(fold, ways) if f" {way} " in other), key=len, default=fold(ways[0])) for ways in parts
+    )
+    return " ".join(cluster for word in " ".join(chosen).split() for cluster in split_clusters(word))
 
 
 def scored_units(text: str | Sequence[str], ignore_punctuation: bool = False, characters: bool = False) -> list[str]:

@@ -34,6 +34,7 @@ class FusionDecoder(Decoder):
         bias: BiasArgument = None,
         words: WordsArgument = None,
         slots: SlotsArgument = None,
+        written: bool | StrPath = False,
         **options: Unpack[OptionChanges],
     ) -> None:
         self._source, self._source_weight = source, SOURCE_WEIGHT if source_weight is None else source_weight
@@ -45,6 +46,7 @@ class FusionDecoder(Decoder):
             bias=bias,
             words=words,
             slots=slots,
+            written=written,
             **options,
         )
 

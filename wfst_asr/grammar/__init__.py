@@ -1,1 +1,5 @@
 """Hand-written grammars."""
+
+from pathlib import Path
+
+LIBRARY = Path(__file__).with_name("library")  # the ready-made grammars

@@ -25,6 +25,8 @@ SPACE = lib.GRAMMAR_SPACE
 _TRANSDUCER = {"finals": "f4", "offsets": "i4", "ilabels": "i4", "olabels": "i4", "targets": "i4", "weights": "f4"}
 _DTYPES = {**_TRANSDUCER, "spellings": "i4", "spelling_offsets": "i4", "header": "u1"}
 _HIGH_BYTES = re.compile("[\udc80-\udcff]+")
+_NUMBER = rf"[0-9](?:st|nd|rd|th|%)??(?:{OPEN}[^{CLOSE}]*{CLOSE})*"
+_NUMBER_AND_WORD = re.compile(rf"{_NUMBER}(?:[^\W\d_]|\$)")
 _STRAY_MARK = re.compile(f"[{OPEN}{CLOSE}]")
 
 
@@ -59,7 +61,7 @@ class Interpreter:
         self._arrays = {name: np.require(arrays[name], requirements=["C", "A"]) for name in _DTYPES}
         header = json.loads(self._arrays["header"].tobytes().decode("utf-8", "surrogatepass"))
         _check(self._arrays, header)
-        self._words: list[str] = header["words"]
+        self.words: list[str] = header["words"]
         self._pieces: list[str] = header["pieces"]
         self._separator = array("i", [SPACE] * header["spelled"]).tobytes()
         self._spellings: dict[str, bytes] = {}
@@ -127,6 +129,8 @@ class Interpreter:
             fill = _slot_filler(spoken, [0, *ends], output, read)
         if not output.replace(OPEN, "").replace(CLOSE, "").isascii():
             output = compose(decode(output))
+        if _NUMBER_AND_WORD.search(output):
+            output = _parted(output, [word for word, _ in spoken])
         try:
             meaning = Meaning(*read_marks(output, fill))
         except (ValueError, TypeError, IndexError, AttributeError) as error:
@@ -137,11 +141,19 @@ class Interpreter:
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        return {word: i for i, word in enumerate(self._words)}
+        return {word: i for i, word in enumerate(self.words)}
 
     def _spell(self, word: str) -> bytes:
         begin, end = self._arrays["spelling_offsets"][self._index[word] :][:2]
         return self._spellings.setdefault(word, self._arrays["spellings"][begin:end].tobytes())
+
+
+def _parted(output: str, spoken: Sequence[str]) -> str:
+    """Put a space between a number and a spoken word that follows it. 4b, 10am and unspaced scripts stay joined."""
+    words = [word for word in spoken if len(word) > 1 and word.lower() != word.upper() and word not in ("am", "pm")]
+    if not (words := [word for word in words if word[0].isalpha() or word[0] == "$"]):
+        return output
+    return re.sub(rf"({_NUMBER})(?=(?:{'|'.join(map(re.escape, words))})(?!\w))", r"\1 ", output)
 
 
 def _slot_filler(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from wfst_asr.errors import UnsupportedError, WfstAsrError, require
 from wfst_asr.grammar.budget import OverBudget, within_budget
+from wfst_asr.io.text import as_lines
 
 if TYPE_CHECKING:
     import pynini
@@ -24,15 +25,27 @@ MAX_SECONDS = 3600
 
 
 def load_grammar(
-    source: StrPath | pynini.Fst, rule: str | None = None, *, invert: bool = False, encoding: str = "utf-8"
+    source: StrPath | Iterable[str] | pynini.Fst,
+    rule: str | None = None,
+    *,
+    invert: bool = False,
+    encoding: str = "utf-8",
 ) -> Grammar:
-    """Compile a Thrax grammar or archive, a JSGF or SRGS grammar, a list of sentences, or an FST.
+    """Compile a Thrax grammar or archive, a JSGF or SRGS grammar, an FST, or sentences in a file or a list.
 
     `rule` names a rule, or several with commas between. `invert` is for rules that run from written to spoken.
     """
     require("pynini", "compiling a grammar")
     from wfst_asr.grammar.formats import format_of, reader
 
+    if isinstance(source, Iterable) and not isinstance(source, str):
+        from wfst_asr.grammar.bnf.sentences import parse_sentences
+        from wfst_asr.grammar.source import Source
+
+        if invert:
+            raise UnsupportedError("a list of sentences has no two sides to swap; leave out invert")
+        listed = Source(Path("grammar"), as_lines(source, "grammar"))
+        return _guarded(listed.path, _compiler(partial(parse_sentences, listed, rule), False))
     if invert and format_of(source) not in ("thrax", "archive", "fst"):
         raise UnsupportedError(f"{source}: only a Thrax grammar or an FST has two sides to swap; leave out --invert")
     return _guarded(source, _compiler(reader(source, rule, encoding), invert))

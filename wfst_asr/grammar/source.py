@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import lark
 
 from wfst_asr.errors import FormatError
+from wfst_asr.grammar import LIBRARY
 from wfst_asr.io.files import note_source, reading
 from wfst_asr.io.text import marked_encoding, not_text
 
@@ -34,6 +35,7 @@ class SearchPath:
     """Finds the files that a grammar names. They are named from the top of its project, which only they can show.
 
     A folder above is tried only if the name starts with a folder that holds the naming file, or lies beside its own.
+    The ready-made grammars come last.
     """
 
     def __init__(self) -> None:
@@ -43,7 +45,7 @@ class SearchPath:
         here, (first, *rest) = Path(os.path.abspath(origin)).parent, Path(name).parts or ("",)
         self.tops = self.tops or [origin.parent]
         above = [top for top in here.parents if rest and (top == here.parent or here.is_relative_to(top / first))]
-        for top in (origin.parent, *self.tops, Path(), *above):
+        for top in (origin.parent, *self.tops, Path(), *above, LIBRARY):
             note_source(top / name)
             if (top / name).is_file():
                 self.tops += [top] if top in above else []

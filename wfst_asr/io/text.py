@@ -4,7 +4,7 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wfst_asr.errors import FormatError
 from wfst_asr.io.files import StrPath, reading
@@ -72,6 +72,15 @@ def _find_flaw(text: str) -> int:
 
 def read_text(path: StrPath, encoding: str = "utf-8") -> str:
     return "".join(read_whole_lines(path, encoding, _BLOCK_LENGTH))
+
+
+def as_lines(sentences: Iterable[str], place: str) -> str:
+    """Return sentences that were given in place of a file as `read_text` would."""
+    lines = list(sentences) if isinstance(sentences, Iterable) else [sentences]
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str) or _find_flaw(line) >= 0:
+            raise FormatError(f"{place}:{number}: {line!r:.60} is not text; give a file, or a list of strings")
+    return compose("".join(" ".join(line.splitlines()) + "\n" for line in lines))
 
 
 def fields(line: str) -> list[str]:

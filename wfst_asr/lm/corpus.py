@@ -11,11 +11,14 @@ from wfst_asr.errors import FormatError, warn
 from wfst_asr.io.files import StrPath
 from wfst_asr.lm.arrays import Ids, as_ids, batches, renumbering
 from wfst_asr.lm.classes import Classes
+from wfst_asr.lm.prose import END, SpokenIds, prepared
 from wfst_asr.lm.spill import Budget, Spill
 from wfst_asr.lm.vocabulary import Block, WordIds, read_blocks
 from wfst_asr.symbols import SENTENCE_END, SENTENCE_START, UNKNOWN, is_slot
+from wfst_asr.text import normalizer_for
+from wfst_asr.text.prose import Prose
 
-_END = 1  # the id of </s> in a corpus read from text; only <s> and LINE_END are lower
+ENGLISH = Prose(normalizer_for())
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,14 @@ class Corpus:
         encoding: str = "utf-8",
         classes: Mapping[str, Iterable[str]] | None = None,
         memory: int | None = None,
+        prose: Prose | None = ENGLISH,
     ) -> "Corpus":
-        """Read one sentence a line. `classes` maps a slot, such as `$city`, to the phrases that it is to replace."""
+        """Read prose, or one sentence a line. With no `prose`, the words are taken as they stand.
+
+        `classes` maps a slot, such as `$city`, to the phrases that it is to replace.
+        """
         blocks = (block for path in paths for block in read_blocks(path, encoding))
-        return cls.parse(blocks, ", ".join(map(str, paths)), classes, memory)
+        return cls.parse(blocks, ", ".join(map(str, paths)), classes, memory, prose)
 
     @classmethod
     def parse(
@@ -43,28 +50,43 @@ class Corpus:
         place: str,
         classes: Mapping[str, Iterable[str]] | None = None,
         memory: int | None = None,
+        prose: Prose | None = ENGLISH,
     ) -> "Corpus":
-        vocabulary, tokens, counts = WordIds(), Spill(), np.zeros(0, np.int64)
+        vocabulary = WordIds()
         vocabulary.tokenize(Block.of(f"{SENTENCE_START} {SENTENCE_END} {UNKNOWN}\n"))
-        replacer = Classes(classes, vocabulary) if classes else None
-        for block in blocks:
+        replacer = Classes(classes, vocabulary, prose) if classes else None
+
+        def tokenize(block: Block) -> Ids:
             budget = Budget(memory).after(8 * block.size, f"a block of {place}")
-            ids = vocabulary.tokenize(block)
-            ids = _end_sentences(replacer.replace(ids) if replacer else ids)
+            ids = vocabulary.tokenize(prepared(block, prose) if prose else block)
             budget.after_vocabulary(len(vocabulary), vocabulary.struct.text_size)
-            if len(counts) < len(vocabulary):
-                counts = np.pad(counts, (0, len(vocabulary)))
-            np.add.at(counts, ids, 1)
-            tokens.put(ids)
-        if not counts.any():
+            return ids
+
+        corpus = read = cls._counted(map(tokenize, blocks), vocabulary)
+        if prose and _is_prose(corpus.words, prose):
+            spoken = SpokenIds(vocabulary, prose, corpus.tokens, corpus.counts)
+            corpus = cls._counted(map(spoken, corpus.tokens), vocabulary)
+        if replacer:
+            corpus = cls._counted((replacer.replace(ids.copy()) for ids in corpus.tokens), vocabulary)
+        if not corpus.counts.any():
             raise FormatError(f"{place}: there are no words; give text with one sentence a line")
-        corpus = cls(vocabulary.words(), counts[: len(vocabulary)], tokens)
+        corpus = corpus if corpus is read else corpus.limited()
         if spaced := list(filter(re.compile(r"\s").search, corpus.words)):
             warn(
                 f"{place}: words with an unusual space in them, such as {spaced[0]!r}, stay whole: {len(spaced):,}; "
                 "use plain spaces where words should part"
             )
-        return corpus.limited() if classes else corpus
+        return corpus
+
+    @classmethod
+    def _counted(cls, blocks: Iterable[Ids], vocabulary: WordIds) -> "Corpus":
+        tokens, counts = Spill(), np.zeros(len(vocabulary), np.int64)
+        for ids in filter(len, map(_end_sentences, blocks)):
+            if len(counts) < len(vocabulary):
+                counts = np.pad(counts, (0, len(vocabulary)))
+            np.add.at(counts, ids, 1)
+            tokens.put(ids)
+        return cls(vocabulary.words(), counts[: len(vocabulary)], tokens)
 
     @classmethod
     def from_sequences(cls, ids: ArrayLike, lengths: ArrayLike, words: Sequence[str]) -> "Corpus":
@@ -117,10 +139,15 @@ def is_reserved(word: str) -> bool:
     return word in (SENTENCE_START, SENTENCE_END, UNKNOWN) or is_slot(word)
 
 
+def _is_prose(words: list[str], prose: Prose) -> bool:
+    """Text with no marks or numbers is as it is spoken already, and so is text of numbers alone."""
+    return any(map(prose.shows_in, words)) and not all(word.isdecimal() or is_reserved(word) for word in words)
+
+
 def _end_sentences(ids: Ids) -> Ids:
     """End a sentence at each line end, <s> and </s>, and leave none empty."""
-    ends = ids <= _END
+    ends = ids <= END
     empty = ends.copy()
     empty[1:] &= ends[:-1]
-    ids = np.maximum(ids, _END)
+    ids = np.maximum(ids, END)
     return ids[~empty] if empty.any() else ids

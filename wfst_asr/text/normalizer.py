@@ -17,9 +17,9 @@ Readings = Sequence[str]  # the usual one first
 Rule = tuple[str, Callable[..., Readings]]  # a pattern, and what reads its groups
 
 NUMERIC = re.compile(r"[\d½¼¾&]")
-_SIGN = rf"[\d½¼¾&+=@#%°×/{CURRENCIES}]"
+SIGN = rf"[\d½¼¾&+=@#%°×/{CURRENCIES}]"
 _CAPITALS = re.compile(r"[A-Z]{2,5}")
-_LETTERS = rf"(?:(?!{_SIGN})[^\0-@\[-`{{-\x7f‐-―“”„«»…−]|(?<=\w)'(?=\w))+"
+_LETTERS = rf"(?:(?!{SIGN})[^\0-@\[-`{{-\x7f‐-―“”„«»…−]|(?<=\w)'(?=\w))+"
 _LONG_WORD = re.compile(r"\w{5}")
 
 
@@ -59,7 +59,7 @@ class Normalizer(ABC):
             return None
         shorts = [form for short in self.abbreviations for form in (rf"{short.title()}\b", rf"{short}\.")]
         openings = "|".join([*shorts, "(?!)" if shouts else rf"{_CAPITALS.pattern}s?\b"])
-        pattern = re.compile(rf"{_SIGN}|\.(?<=\w\.)\w|\b(?:{openings})")
+        pattern = re.compile(rf"{SIGN}|\.(?<=\w\.)\w|\b(?:{openings})")
         return pattern if pattern.search(text) else None
 
     def tied(self, text: str) -> str:

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -20,6 +20,8 @@ from wfst_asr.lm.estimate import Estimate
 from wfst_asr.lm.load import load
 from wfst_asr.lm.smoothing import METHODS, Linear
 from wfst_asr.symbols import SLOT_PREFIX
+from wfst_asr.text import normalizer_for
+from wfst_asr.text.prose import Prose
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +48,12 @@ def _filled(entries: list[str], name: str | None) -> list[str]:
     return entries
 
 
-def _save(model: Listable, output: str) -> None:
+def _keeping(words: Iterable[str], prose: Prose | None) -> Prose | None:
+    """Leave the words of a vocabulary as they are written."""
+    return prose and Prose(prose.normalizer, set(words).__contains__)
 
+
+def _save(model: Listable, output: str) -> None:
     write_arpa(model, output)
     log.info("Wrote " + ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(model.counts, 1)))
 
@@ -59,13 +65,19 @@ _min_counts = click.option(
     callback=_numbers(int),
     help="Times that an n-gram must be seen to be listed, from unigrams up.",
 )
+_prose = options.bundle(
+    "prose",
+    lambda language, verbatim: None if verbatim else Prose(normalizer_for(language)),
+    language=click.option("--language", metavar="CODE", help="The language of the text's numbers.  [default: en]"),
+    verbatim=click.option("--verbatim", is_flag=True, help="Keep the text's punctuation, digits and capitals."),
+)
 
 
 @click.group("lm")
 def command() -> None:
     """Train, prune, mix, measure and sample n-gram models.
 
-    TEXT has one sentence a line. A MODEL is an ARPA file, or text to train a default model on.
+    TEXT is prose, or has one sentence a line. A MODEL is an ARPA file, or text to train a default model on.
     """
 
 
@@ -80,6 +92,7 @@ def command() -> None:
 @click.option("--max-words", type=click.IntRange(1), help="Keep only this many of the commonest words.")
 @click.option("--class", "classes", metavar="NAME=FILE", multiple=True, help="Replace the file's phrases by $NAME.")
 @click.option("--memory", default="4G", show_default=True, callback=_bytes, help="The most memory to use.")
+@_prose
 @options.encoding
 def train(
     text: tuple[str, ...],
@@ -92,9 +105,10 @@ def train(
     max_words: int | None,
     classes: tuple[str, ...],
     memory: int,
+    prose: Prose | None,
     encoding: str,
 ) -> None:
-    """Train a model on TEXT, which has one sentence a line."""
+    """Train a model on TEXT, which is prose or has one sentence a line."""
     if weights and smoothing != "linear":
         raise click.UsageError("--weights is for --smoothing linear; add that, or leave --weights out")
     method = Linear(weights) if weights else smoothing
@@ -105,7 +119,7 @@ def train(
     allowed = None
     if vocabulary:
         allowed = _filled([fields(line)[0] for _, line in read_rows(vocabulary, encoding)], vocabulary)
-    corpus = Corpus.read(*text, encoding=encoding, classes=members, memory=memory)
+    corpus = Corpus.read(*text, encoding=encoding, classes=members, memory=memory, prose=_keeping(allowed or (), prose))
     if vocabulary or max_words:
         corpus = corpus.limited(max_words, allowed)
     log.info(f"Read {corpus.counts.sum():,} words and sentence ends")
@@ -120,6 +134,7 @@ def train(
 @click.option("--text", multiple=True, help="Rank n-grams by their counts in this text, not by relative entropy.")
 @_min_counts
 @click.option("--order", type=click.IntRange(1), help="Drop all longer n-grams first.")
+@_prose
 @options.encoding
 def prune(
     model: str,
@@ -129,6 +144,7 @@ def prune(
     text: tuple[str, ...],
     min_counts: list[int],
     order: int | None,
+    prose: Prose | None,
     encoding: str,
 ) -> None:
     """Make MODEL smaller, by relative entropy or by count."""
@@ -142,12 +158,13 @@ def prune(
         )
     if threshold is None and not (size or min_counts or order):
         raise click.UsageError("say how far to prune, with --size, --threshold, --min-counts or --order")
-    ngram = load(model, encoding)
+    ngram = load(model, encoding, prose=prose)
     if size and size < len(ngram.words):
         warn(f"{model}: all {len(ngram.words):,} words stay, which is over --size; train with --max-words for fewer")
     if text:
         ngram = pruning.prune(ngram, order=order) if order else ngram
-        ngram = pruning.prune_by_count(ngram, Corpus.read(*text, encoding=encoding), size=size, min_counts=min_counts)
+        corpus = Corpus.read(*text, encoding=encoding, prose=_keeping(ngram.words, prose))
+        ngram = pruning.prune_by_count(ngram, corpus, size=size, min_counts=min_counts)
     else:
         ngram = pruning.prune(ngram, size=size, threshold=threshold, order=order)
     _save(ngram, output)
@@ -159,18 +176,26 @@ def prune(
 @click.option("--weights", metavar="0.9,0.1", callback=_numbers(float), help="One for each model.  [default: equal]")
 @click.option("--dev", metavar="TEXT", multiple=True, help="Learn the weights that best predict this text.")
 @click.option("--order", default=3, show_default=True, help="Order of the models that are trained from text.")
+@_prose
 @options.encoding
 def mix(
-    models: tuple[str, ...], output: str, weights: list[float], dev: tuple[str, ...], order: int, encoding: str
+    models: tuple[str, ...],
+    output: str,
+    weights: list[float],
+    dev: tuple[str, ...],
+    order: int,
+    prose: Prose | None,
+    encoding: str,
 ) -> None:
     """Interpolate MODELS, each an ARPA file or text, into one."""
     from wfst_asr.lm import mix as mixing
 
     if weights and dev:
         raise click.UsageError("--dev learns the weights; leave out either it or --weights")
-    ngrams = [load(model, encoding, order) for model in models]
+    ngrams = [load(model, encoding, order, prose) for model in models]
     if dev:
-        weights = mixing.learn_weights(ngrams, Corpus.read(*dev, encoding=encoding))
+        known = [word for ngram in ngrams for word in ngram.words]
+        weights = mixing.learn_weights(ngrams, Corpus.read(*dev, encoding=encoding, prose=_keeping(known, prose)))
         log.info("Learnt --weights " + ",".join(f"{weight:.4g}" for weight in weights))
     _save(mixing.mix(ngrams, weights or [1] * len(ngrams)), output)
 
@@ -179,12 +204,14 @@ def mix(
 @click.argument("model")
 @click.argument("text", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@_prose
 @options.encoding
-def perplexity(model: str, text: tuple[str, ...], as_json: bool, encoding: str) -> None:
+def perplexity(model: str, text: tuple[str, ...], as_json: bool, prose: Prose | None, encoding: str) -> None:
     """Measure how well MODEL predicts TEXT. Words that it lacks are counted and left out."""
     from wfst_asr.lm import score
 
-    result = score.perplexity(load(model, encoding), Corpus.read(*text, encoding=encoding))
+    ngram = load(model, encoding, prose=prose)
+    result = score.perplexity(ngram, Corpus.read(*text, encoding=encoding, prose=_keeping(ngram.words, prose)))
     if 2 * result.unknown > result.words:
         warn(f"{model} lacks most of the words; check that the text has the model's spelling and punctuation")
     if as_json:

@@ -19,6 +19,8 @@ from wfst_asr.io.transcripts import read_transcripts
 @click.argument("hypothesis")
 @click.option("--bias", metavar="FILE", help="Also give B-WER and U-WER, for words in and not in this bias list.")
 @click.option("--ignore-punctuation", is_flag=True, help="Drop punctuation, and split words at dashes.")
+@click.option("--normalize", is_flag=True, help="Compare as spoken: numbers and signs as words, and no punctuation.")
+@click.option("--language", metavar="CODE", help="The language of the numbers, for --normalize.  [default: en]")
 @click.option("--characters", is_flag=True, help="Score characters, without spaces, in place of words.")
 @click.option("--only-present", is_flag=True, help="Leave out utterances that have no hypothesis.")
 @click.option("--alignments", is_flag=True, help="Also show each utterance's alignment.")
@@ -29,6 +31,8 @@ def command(
     hypothesis: str,
     bias: str | None,
     ignore_punctuation: bool,
+    normalize: bool,
+    language: str | None,
     characters: bool,
     only_present: bool,
     alignments: bool,
@@ -39,6 +43,8 @@ def command(
 
     Each holds `id WORD WORD` lines, or JSON Lines with `id` and `text`; `-` is standard input.
     """
+    if language and not normalize:
+        raise click.UsageError("--language is for --normalize; give both")
     references, hypotheses = read_transcripts(reference, encoding), read_transcripts(hypothesis, encoding)
     for path, transcripts in ((reference, references), (hypothesis, hypotheses)):
         if not transcripts:
@@ -51,7 +57,15 @@ def command(
     if only_present:
         references = {key: words for key, words in references.items() if key in hypotheses}
     lists = read_bias(bias, encoding) if bias else None
-    result = score(references, hypotheses, bias=lists, ignore_punctuation=ignore_punctuation, characters=characters)
+    result = score(
+        references,
+        hypotheses,
+        bias=lists,
+        ignore_punctuation=ignore_punctuation,
+        characters=characters,
+        normalize=normalize,
+        language=language,
+    )
 
     _name(result.missing, f"{hypothesis}: no hypothesis, so all words count as deleted (or use --only-present),")
     _name(result.extra, f"{reference}: no reference, so nothing is scored,")

@@ -45,6 +45,7 @@ class DecodeTask:
     format: str = "text"
     channel: int | None = None
     by_channel: bool = False
+    written: bool | str = False
     nbest: int = 0
     phones: bool = False
     lattices: bool = False
@@ -54,7 +55,10 @@ class DecodeTask:
 
     @property
     def files(self) -> list[str]:
-        return list(filter(None, (self.graph, self.model, self.rescoring.get("lm"), self.fusion.get("source"))))
+        grammar = self.written if isinstance(self.written, str) else None
+        return list(
+            filter(None, (self.graph, self.model, grammar, self.rescoring.get("lm"), self.fusion.get("source")))
+        )
 
     def start(self) -> "Decoding":
         return Decoding(self)
@@ -176,7 +180,9 @@ def _decoder(task: DecodeTask, model: "AcousticModel | None", options: dict[str,
         kind = FusionDecoder
     lists: dict[str, Any] = {"bias": task.bias, "words": task.words, "slots": task.slots}
     named: dict[str, Any] = {"model": model} if model else {"model": task.model, "language": task.language}
-    decoder = kind(task.graph, **named, frame_shift=task.frame_shift, **task.fusion, **lists, **options)
+    decoder = kind(
+        task.graph, **named, frame_shift=task.frame_shift, written=task.written, **task.fusion, **lists, **options
+    )
     if decoder.model and decoder.model.emits_tokens and (task.stream or task.lattices or task.phones):
         raise UnsupportedError(
             f"{task.model}: this model writes whole tokens by its own clock; "

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from wfst_asr import ragged
 from wfst_asr.acoustic.hub import is_hub_model
 from wfst_asr.backtrace.details import PathDetails
+from wfst_asr.backtrace.itn import WrittenDetails
 from wfst_asr.backtrace.words import WordHypothesis
 from wfst_asr.context.lists import BIAS
 from wfst_asr.errors import FormatError, UnsupportedError
@@ -64,6 +65,8 @@ class Rescorer:
     def rescore(self, result: Result) -> Result:
         """Return the new best sentence, whose alternatives and lattice have the new costs too."""
         details = result.details
+        if isinstance(details, WrittenDetails):
+            return details.inverse(self.rescore(details.spoken))
         if not isinstance(details, PathDetails):
             raise UnsupportedError("only a graph's finished result can be rescored, and only before it is pickled")
         first = details.alternatives

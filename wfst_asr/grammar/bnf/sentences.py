@@ -1,4 +1,4 @@
-"""A plain list of sentences, one a line, with (a|b), [optional], {tags} and $slots."""
+"""A plain list of sentences, one a line, with (a|b), [optional], (0..100), {tags} and $slots."""
 
 import re
 from functools import lru_cache
@@ -9,9 +9,11 @@ from wfst_asr.errors import FormatError
 from wfst_asr.grammar.bnf.expand import expand
 from wfst_asr.grammar.bnf.expansions import NULL, TERMINALS, Builder, Choice, Document, Expansion, Series, Tag, Terminal
 from wfst_asr.grammar.rules import Rules, choose_rules
-from wfst_asr.grammar.source import Source, Syntax
+from wfst_asr.grammar.source import Fault, Source, Syntax
 from wfst_asr.io.text import compose
 from wfst_asr.symbols import is_slot
+
+MAX_RANGE = 100_000  # numbers
 
 _SIGNS = re.compile(r"[|()\[\]{}\\/]")
 _PUNCTUATION = ",.;:?!"
@@ -34,6 +36,14 @@ class _Builder(Builder):
     def word(self, parts: list[Any]) -> Expansion:
         return _word(str(parts[0]))
 
+    def range(self, parts: list[Any]) -> Expansion:
+        first, last, step = [*map(int, re.findall(r"-?[0-9]+", parts[0])), 1][:3]
+        if not (step and 0 <= (last - first) // step < MAX_RANGE):
+            fix = f"give 1 to {MAX_RANGE:,} numbers, the least first, or use numbers.grm"
+            raise Fault(parts[0].start_pos, f"the range {parts[0]} is empty or too long; {fix}")
+        numbers = tuple(Terminal(str(number)) for number in range(first, last + 1, step))
+        return Choice(numbers, (1.0,) * len(numbers))
+
     def tag(self, parts: list[Any]) -> Expansion:
         return Tag(compose(parts[1][1:-1]), parts[0])
 
@@ -41,12 +51,16 @@ class _Builder(Builder):
         return Choice(*zip(*parts, strict=True))
 
 
-_LINE = Syntax(Path(__file__).with_name("sentences.lark"), _Builder(), TERMINALS, {})
+_LINE = Syntax(Path(__file__).with_name("sentences.lark"), _Builder(), TERMINALS | {"RANGE": "a range"}, {})
 
 
 def read_sentences(path: Path, rule: str | None, encoding: str) -> Rules:
     """The list is one rule, named after its file."""
-    source = Source.read(path, encoding)
+    return parse_sentences(Source.read(path, encoding), rule)
+
+
+def parse_sentences(source: Source, rule: str | None) -> Rules:
+    path = source.path
     items: list[Expansion] = []
     weights: list[float] = []
     for line, place in source.lines():
