@@ -10,7 +10,7 @@ from wfst_asr.io.outputs import Matrices
 
 
 @click.command("features")
-@click.option("--model", metavar="DIR", help="Use this GMM folder's front end.")
+@click.option("--model", metavar="DIR", help="Use this Kaldi or Vosk folder's front end.")
 @click.option("--config", metavar="FILE", help="Use Kaldi's options in this mfcc.conf or fbank.conf.")
 @click.option("--processed", is_flag=True, help="Apply the model's CMVN, deltas and transform too, for other tools.")
 @outputs.archive

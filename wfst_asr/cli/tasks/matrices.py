@@ -45,12 +45,17 @@ class FeaturesTask(NamedTuple):
         return [path for path in (self.folder, self.config) if path]
 
     def start(self) -> Computing:
-        if self.folder:
+        if self.folder and self.processed:
             from wfst_asr.acoustic.gmm_model import GmmModel
 
-            model = GmmModel.load(self.folder)
-            if self.processed:
-                return Computing(model, lambda source, who: model.pipeline.apply(model.raw_features(source), who))
+            gmm = GmmModel.load(self.folder)
+            return Computing(gmm, lambda source, who: gmm.pipeline.apply(gmm.raw_features(source), who))
+        if self.folder:
+            from wfst_asr.acoustic.hmm_model import HmmModel
+            from wfst_asr.acoustic.model import load_model
+
+            if not isinstance(model := load_model(self.folder), HmmModel):
+                raise FormatError(f"{self.folder}: this model takes audio, not features; give a Kaldi or Vosk folder")
             front = model.require_front_end()
         else:
             front = FrontEnd.load(Path(self.config)) if self.config else FrontEnd("mfcc", {"use-energy": False})
