@@ -152,3 +152,12 @@ def test_a_grammar_overrules_processors_that_leave_it_no_token(tmp_path):
     processor = LogitsProcessor(Scorer(PIECES, grammar_graph(tmp_path, ["cat"])), END)
     logits = np.where(np.arange(len(PIECES)) == END, 0, -np.inf)[None]
     assert processor(np.array([[9]]), logits)[0, PIECES.index("▁cat")] > -np.inf
+
+
+def test_unspaced_scripts_have_words_and_take_bias_phrases():
+    result = decode({"我找张伟。Ann": 0.6, "我找章伟。Ann": 0.4}, bias=["章伟"])
+    assert (result.text, [word.text for word in result.words]) == ("我找章伟。Ann", ["我", "找", "章伟。", "Ann"])
+    assert decode({"我找cat": 0.7, "我找hat": 0.3}, bias=["hat"]).text == "我找hat"
+    assert decode({"ไปหาสมชยไป": 0.7, "ไปหาสมชายไป": 0.3}, bias=["สมชาย"]).text == "ไปหาสมชายไป"
+    beliefs = {"我找章伟。": 0.99} | {f"我找{'章伟' * n}。": 0.001 for n in range(2, 9)}
+    assert decode(beliefs, bias={"章伟": 3}).text == "我找章伟。"

@@ -6,9 +6,12 @@ import re
 import numpy as np
 import pytest
 from search_support import frames, ngram
+from transducer_support import Echo
 
 from wfst_asr import Aligner, Decoder, Graph, compile_graph
+from wfst_asr.acoustic.transducer import TransducerModel
 from wfst_asr.lexicon.byte_pieces import GPT2, ICEFALL
+from wfst_asr.openfst import export_fst
 
 HAN = [*"我想听明天再在来他家的灯打开客厅张章伟找好"]
 LATIN = [*"abcdefghijklmnopqrstuvwxyz"]
@@ -206,3 +209,26 @@ def test_the_best_path_is_the_cheapest_way_to_write_a_sentence(grammar):
         scores = np.random.default_rng(seed).normal(-5, 2, (4, len(tokens))).astype(np.float32)
         costs, result = -scores[np.arange(4), paths].sum(axis=1), decoder.decode(scores)
         assert (plain(result.text), result.cost) == (texts[costs.argmin()], pytest.approx(costs.min(), abs=1e-3))
+
+
+def test_an_exported_graph_has_the_same_optional_boundaries(grammar):
+    pynini = pytest.importorskip("pynini")
+    tokens = ["<pad>", "▁", "▁a", "a", "我", "▁的", "我的", "的a"]
+    graph = grammar(tokens, "我 的", "我的 a", "a a", "a我", "的 aa").graph
+    fst, decoder = export_fst(graph), Decoder(graph, beam=1000, label_share=1, lm_weight=1, word_bonus=0)
+    for seed in range(40):
+        scores, chain = np.random.default_rng(seed).normal(-5, 2, (5, len(tokens))).astype(np.float32), pynini.Fst()
+        chain.add_states(len(scores) + 1)
+        for (frame, column), score in np.ndenumerate(scores):
+            chain.add_arc(frame, pynini.Arc(column + 1, column + 1, -float(score), frame + 1))
+        paths = pynini.compose(chain.set_start(0).set_final(len(scores)), fst)
+        cost = float(pynini.shortestdistance(paths, reverse=True)[paths.start()])
+        assert decoder.decode(scores).cost == pytest.approx(cost, abs=1e-3)
+
+
+def test_a_transducer_parts_words_alike():
+    echo = Echo()
+    echo.blank = 0
+    model = TransducerModel(echo, PIECES, frame_shift=0.04)
+    decoder = Decoder(compile_graph(model=model, lm=ngram(SEGMENTED)), model=model)
+    assert decoder.decode(said(PIECES, "▁我 想听 ▁music 打 开客 厅的 灯") + 18).text == "我 想 听 music 打开 客厅 的 灯"
