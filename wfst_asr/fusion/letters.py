@@ -18,7 +18,9 @@ from wfst_asr.writing import as_said, is_unspaced
 SPACE = ord(" ")
 TOPOLOGY = Topology(n_columns=256, n_labels=256, is_silence=np.arange(256, dtype=np.uint8) == SPACE, separator=SPACE)
 
-_CUT = re.compile("[\udcc2-\udcf4][\udc80-\udcbf]*$")
+# A token's first bytes tell these scripts. Whisper cuts Lao, Khmer and Burmese before the byte that would.
+_KEPT_WHOLE = re.compile("[\u0e00-\u0e7f\u2e80-\U0010ffff]")
+_CUT = re.compile("(\udce0[\udcb8\udcb9]|[\udce3-\udcf0])[\udc80-\udcbf]*$")
 
 
 class _Letters(dict[int, str]):
@@ -28,7 +30,7 @@ class _Letters(dict[int, str]):
         character = chr(point)
         category = unicodedata.category(character)
         said = " " if category[0] == "Z" or category == "Cc" else as_said(character).replace("İ", "i")
-        self[point] = f" {said} " if is_unspaced(character) else said
+        self[point] = f" {said} " if is_unspaced(character) and _KEPT_WHOLE.match(character) else said
         return self[point]
 
 
