@@ -94,7 +94,7 @@ def dictation(name: str, tune: bool, options: dict[str, Any]) -> None:
         decoder = Decoder(books(name) if lm else None, model=search_model(name), **options)
         results, spent = clock(
             lambda: {key: decoder.decode(x, bias=lists[key] if bias else None) for key, x in frames.items()}
-        )  # noqa: B023
+        )
         found = score(texts, {key: each.text for key, each in results.items()}, bias=lists, ignore_punctuation=True)
         right = [ok for key, result in results.items() for ok in rightness(result, texts[key])]
         sureness = separation([word.confidence for result in results.values() for word in result.words], right)

@@ -205,3 +205,28 @@ def test_faults_are_named(books, tmp_path):
     books.save(tmp_path / "g")
     with pytest.raises(UnsupportedError, match="is for a transducer"):
         Decoder(Graph.load(tmp_path / "g"))
+
+
+class Deaf(Echo):
+    """If it misses the first token, it gives the blank for free from then on."""
+
+    def predict(self, states, tokens):
+        return [True] * len(tokens)
+
+    def join(self, frame, states):
+        rows = super().join(frame, states)
+        rows[[not state and frame.argmax() != PIECES.index("▁the") for state in states], self.blank] = 99
+        return rows
+
+
+def test_a_path_that_has_stopped_hearing_cannot_beat_a_long_sentence():
+    frames = frames_of(text := "the " + " ".join(["cat"] * 40), margin=7)
+    frames[2, Echo.blank] = 6
+    model = TransducerModel(Deaf(), PIECES)
+    assert Decoder(model=model, context_share=1).decode(frames).text == ""
+    assert Decoder(model=model).decode(frames).text == text
+
+
+def test_a_graph_with_no_language_model_is_saved(tmp_path):
+    compile_graph(model=echo_model()).save(tmp_path / "g")
+    assert Decoder(tmp_path / "g", model=echo_model()).decode(frames_of("The hat.")).text == "The hat."

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from wfst_asr.acoustic.pipeline import Speaker
 from wfst_asr.acoustic.units import Units
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.graph import Graph
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.files import StrPath
 from wfst_asr.io.utterance import Matrix
-from wfst_asr.search.transducer import Networks, Transducer
+
+if TYPE_CHECKING:  # computing features needs no search
+    from wfst_asr.graph import Graph
+    from wfst_asr.search.transducer import Networks, Transducer
 
 Input = Audio | StrPath | ArrayLike  # audio, its file, [frames, columns] of features, or [samples] at the model's rate
 
@@ -68,7 +70,7 @@ class AcousticModel:
     name = "the model"
     units: Units | None = None  # None if it does not say what its columns are
     topology: Literal["hmm", "ctc", "transducer", "attention"] | None = None
-    transducer: Transducer | None = None  # its predictor and joiner, if its `blocks` are an encoder's frames
+    transducer: "Transducer | None" = None  # its predictor and joiner, if its `blocks` are an encoder's frames
     kind: str | None = None  # its default weights: a key of `graph.defaults.DEFAULTS`, or None to go by its tokens
     frame_shift: float | None = None
     sample_rate: int | None = None
@@ -86,11 +88,13 @@ class AcousticModel:
         return self.topology == "attention"
 
     @property
-    def networks(self) -> Networks | None:
+    def networks(self) -> "Networks | None":
         """What the search of a transducer runs."""
+        from wfst_asr.search.transducer import Networks
+
         return Networks(self.transducer, self.units.n_columns) if self.transducer and self.units else None
 
-    def check(self, graph: Graph) -> None:
+    def check(self, graph: "Graph") -> None:
         """Make sure that the scores mean what the graph takes them to mean."""
         if self.units and (cause := self.units.difference(graph)):
             raise FormatError(

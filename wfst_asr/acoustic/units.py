@@ -5,17 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.fst.symbols import read_symbols
-from wfst_asr.graph import Graph
 from wfst_asr.hmm.topology import MAX_PHONE
 from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.hmm.tree import ContextTree
 from wfst_asr.io.text import compose
+
+if TYPE_CHECKING:
+    from wfst_asr.graph import Graph
 
 T = TypeVar("T")
 
@@ -26,7 +28,7 @@ class Units(ABC):
     def n_columns(self) -> int: ...
 
     @abstractmethod
-    def difference(self, graph: Graph) -> str | None:
+    def difference(self, graph: "Graph") -> str | None:
         """Say how the graph was compiled for other units, if it was."""
 
 
@@ -40,7 +42,7 @@ class TokenUnits(Units):
     def n_columns(self) -> int:
         return max(len(self.tokens), self.blank + 1)
 
-    def difference(self, graph: Graph) -> str | None:
+    def difference(self, graph: "Graph") -> str | None:
         names = graph.lexicon.unit_names() if graph.lexicon else ()
         for column, (ours, theirs) in enumerate(zip(self.tokens, names, strict=False)):
             if ours != theirs and column != self.blank and compose(ours).lower() != compose(theirs).lower():
@@ -111,7 +113,7 @@ class PhoneUnits(Units):
                 f"{n_pdfs} pdfs in the {name}, {self.n_columns} in the HMMs; keep the files of one model together"
             )
 
-    def difference(self, graph: Graph) -> str | None:
+    def difference(self, graph: "Graph") -> str | None:
         if graph.topology.is_peaky or self.n_columns != graph.topology.n_columns:
             return f"it has {self.n_columns} pdfs, and the graph reads {graph.topology.n_columns} columns"
         if graph.model_id is not None and graph.model_id != present(self.fingerprint, "phones.txt"):

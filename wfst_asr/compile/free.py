@@ -9,7 +9,7 @@ from wfst_asr.graph import Graph
 from wfst_asr.graph.build import silence_loops
 from wfst_asr.graph.defaults import DEFAULTS
 from wfst_asr.graph.language import OPEN, FreeLanguage
-from wfst_asr.graph.packed import CALL, FINAL, make_arcs, no_arcs
+from wfst_asr.graph.packed import CALL, FINAL, NO_OLABEL, make_arcs, no_arcs
 from wfst_asr.graph.pronunciation import GraphemeLexicon
 from wfst_asr.lexicon import WordTable
 from wfst_asr.symbols import UNKNOWN
@@ -20,7 +20,7 @@ def compile_free(acoustics: Acoustics) -> Graph:
     if not (options and isinstance(acoustics.lexicon, GraphemeLexicon)):
         raise FormatError("a graph of phones needs either an n-gram or a grammar; give one of --lm and --grammar")
     topology = acoustics.topology(np.empty(0, np.int32))
-    loop = no_arcs(1).plus(0, make_arcs(2, [FINAL, CALL], 0, olabel=0)).plus(*silence_loops(1, topology))
+    loop = no_arcs(1).plus(0, make_arcs(2, [FINAL, CALL], 0, olabel=[NO_OLABEL, 0])).plus(*silence_loops(1, topology))
     language = FreeLanguage(
         words=WordTable.of([UNKNOWN]),
         calls=(OPEN,),

@@ -84,7 +84,9 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     promised = np.minimum(promised, ahead + MAX_CREDIT * min(options.beam, _NEVER) / options.lm_weight)
     is_carrier = phrases.most((phrases.weights == 0) * 1.0) > 0  # one that the graph lacks can be heard only here
     unwanted = np.where((promised > 0) | (is_carrier & (known < 0)), 0, _NEVER)  # in the tree only to be suppressed
-    tree = entry_tree(graph, variants, olabels, EntryCosts(lm_words, ahead - promised + unwanted, net + unwanted))
+    tree = entry_tree(
+        graph, variants, olabels, EntryCosts(lm_words, ahead - promised + unwanted, net + unwanted), float(ahead.min())
+    )
     credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
     suppressed = tree if ngram.spelling and (shares < 0).any() else None
     return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)

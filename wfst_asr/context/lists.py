@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wfst_asr.errors import FormatError, warn, without_fix
 from wfst_asr.graph import Graph
-from wfst_asr.graph.build import prefix_trees
+from wfst_asr.graph.build import prefix_trees, sums_from_root
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import EntryCosts, FreeLanguage
 from wfst_asr.graph.packed import RETURN, Cells, make_arcs, pack, select
@@ -88,14 +88,24 @@ def _more(items: Sequence[str], shown: int) -> str:
     return f" and {len(items) - shown:,} more" if len(items) > shown else ""
 
 
-def entry_tree(graph: Graph, variants: Variants, olabels: Ints, costs: EntryCosts) -> Cells:
-    """Return a prefix tree of entries, in the graph's labels. Entry i ends as the word `olabels[i]`."""
+def entry_tree(graph: Graph, variants: Variants, olabels: Ints, costs: EntryCosts, usual: float = 0.0) -> Cells:
+    """Return a prefix tree of entries, in the graph's labels. Entry i ends as the word `olabels[i]`.
+
+    An entry that starts below the `usual` cost of a word has been promised a bonus.
+    """
     assert graph.lexicon
     owners, (lm_words, ahead, net) = variants.owners, costs
     ends = select(make_arcs(len(olabels), RETURN, net - ahead, lm_words, olabels), owners)
     paid = ahead[owners] + variants.costs + graph.topology.word_cost
     roots = np.zeros(len(owners), np.int32)
     tree = prefix_trees(1, roots, variants.labels, variants.offsets, paid, ends, graph.lexicon.gap, graph.topology)
+    if (first_promise := graph.model_defaults.first_promise) is not None:
+        # A search of few hypotheses would fill with first letters, so the rest of a bonus is promised letter by letter.
+        least = usual - first_promise - graph.model_defaults.promise_per_unit * sums_from_root(tree, 1)
+        withheld = np.maximum(0, least - sums_from_root(tree, tree.arcs["cost"]))
+        withheld[0] = 0
+        after = np.where(tree.arcs["label"] == RETURN, 0, withheld.take(tree.arcs["target"], mode="clip"))
+        tree.arcs["cost"] += after - withheld[tree.sources]
     return pack(tree, [0])[0]
 
 

@@ -18,7 +18,7 @@ from wfst_asr.fusion.graph_scorer import UNWEIGHTED, GraphScorer
 from wfst_asr.fusion.graphs import free_graph
 from wfst_asr.fusion.letters import SPACE, TOPOLOGY, ByteLexicon, no_letters, spelling_of
 from wfst_asr.fusion.vocabulary import Vocabulary
-from wfst_asr.graph.build import prefix_trees
+from wfst_asr.graph.build import prefix_trees, sums_from_root
 from wfst_asr.graph.packed import WORD, ArcList, make_arcs
 from wfst_asr.graph.pronunciation import UserPronunciations
 from wfst_asr.io.lists import CARRIER, Entry
@@ -96,12 +96,7 @@ def _tree(words: list[str], bonuses: NDArray[np.floating]) -> ArcList:
     tree = prefix_trees(
         1, np.zeros(len(words), np.int32), labels, offsets, -bonuses / np.diff(offsets), ends, SPACE, TOPOLOGY
     )
-    inner = tree.arcs["label"] > SPACE
-    states = tree.arcs["target"][inner]
-    parents, sums = np.zeros(tree.n_states, np.intp), np.zeros((2, tree.n_states))  # of rates, and of letters
-    parents[states], sums[0, states], sums[1, states] = tree.sources[inner], tree.arcs["cost"][inner], 1
-    while parents.any():  # each round doubles the part of the path that is summed
-        sums, parents = sums + sums[:, parents], parents[parents]
-    earned = sums[0] * sums[1]
+    is_letter = tree.arcs["label"] > SPACE
+    earned = sums_from_root(tree, tree.arcs["cost"] * is_letter) * sums_from_root(tree, is_letter)
     tree.arcs["cost"] = earned[tree.arcs["target"]] - earned[tree.sources]
     return tree

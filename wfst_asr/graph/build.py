@@ -6,11 +6,11 @@ In a graph of words, an arc's label is a word's number, or EPSILON, CALL or FINA
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from wfst_asr import ragged
 from wfst_asr._native import ffi, lib
-from wfst_asr.graph.packed import ARC, CALL, WORD, ArcList, Cells, PackedFst, make_arcs, pack
+from wfst_asr.graph.packed import ARC, CALL, EPSILON, WORD, ArcList, Cells, PackedFst, make_arcs, pack
 from wfst_asr.graph.pronunciation import Variants
 from wfst_asr.graph.topology import Topology
 from wfst_asr.native import pointer
@@ -50,6 +50,16 @@ def prefix_trees(
     if size < 0:
         raise MemoryError
     return ArcList(n_states[0], 0, sources[:size], arcs[:size])
+
+
+def sums_from_root(tree: ArcList, values: ArrayLike) -> NDArray[np.float64]:
+    """Return, for each state of a prefix tree, the sum of `values` over the arcs that lead to it from state 0."""
+    inner = (tree.arcs["label"] >= EPSILON) & (tree.arcs["target"] != tree.sources)
+    states, parents, sums = tree.arcs["target"][inner], np.zeros(tree.n_states, np.intp), np.zeros(tree.n_states)
+    parents[states], sums[states] = tree.sources[inner], np.broadcast_to(values, len(inner))[inner]
+    while parents.any():  # each round doubles the part of the path that is summed
+        sums, parents = sums + sums[parents], parents[parents]
+    return sums
 
 
 def silence_loops(n_states: int, topology: Topology) -> tuple[Ints, Cells]:

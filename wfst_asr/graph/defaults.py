@@ -34,6 +34,8 @@ class ModelDefaults(NamedTuple):
     rescoring_weight: float  # of a neural language model
     free: Options | None = None  # with no language model
     free_bias_per_unit: float = 0.0
+    first_promise: float | None = None  # the most of a bonus that is promised at once, if not all of it,
+    promise_per_unit: float = 0.0  # and then for each letter
     static: Options | None = None  # in place of `ngram`, where all of that is composed
     few_words_widening: float = 1.0
     self_loop_scale: float = 1.0  # Kaldi's: it weighs staying in an HMM state against leaving
@@ -69,10 +71,13 @@ _PIECES = _CHARACTERS._replace(
 )
 _TRANSDUCER = _PIECES._replace(
     ngram=Options(
-        beam=12, context_share=0.5, max_active=6, lm_weight=0.3, ilm_weight=0.1, word_bonus=1, unknown_cost=5
+        beam=14, context_share=0.4, max_active=6, lm_weight=0.3, ilm_weight=0.1, word_bonus=0.5, unknown_cost=5
     ),
     grammar=_PIECES.grammar._replace(options=Options(beam=18, max_active=12, lattice_beam=16, lm_weight=0.3)),
-    free=Options(beam=12, context_share=0.33, max_active=4, lm_weight=0.5),
+    bias_per_unit=1.3,
+    free=Options(beam=14, context_share=0.3, max_active=6, lm_weight=0.5),
+    first_promise=4,
+    promise_per_unit=3,
 )
 _HYBRID = ModelDefaults(
     Options(beam=15, max_active=7000),

@@ -140,7 +140,7 @@ const Outcome *search_finish(Search *search);
 bool search_settle(Search *search, int32_t n_spans);
 
 /* A transducer's graph is a CTC graph that is searched by the calls below, in place of search_advance. */
-enum { MAX_DURATIONS = 16 };
+enum { MAX_DURATIONS = 16, DEAF_LABELS = 5 };
 typedef struct {
     int32_t n_durations, durations[MAX_DURATIONS]; /* the frames that a label may take; an RNN-T's one is 0 */
     int32_t max_symbols;  /* in a frame: the last of them takes a frame, whatever its duration */
@@ -160,6 +160,7 @@ typedef struct {
     uint64_t id, parent;
     int32_t label;
     int32_t wake; /* the frame that its tokens read next */
+    int32_t emitted_at[DEAF_LABELS]; /* 1 + the frames of its last labels, the newest first */
     uint64_t key;
     float cost;    /* of its best token */
     int32_t place; /* its first token; while it is being made, its slot in a table */

@@ -44,13 +44,16 @@ void transducer_free(Predictor *predictor) {
     free(predictor);
 }
 
-static PredictorContext after_label(const TransducerRules *rules, PredictorContext context, int32_t label) {
+static PredictorContext after_label(const Search *search, PredictorContext context, int32_t label) {
+    const TransducerRules *rules = &search->predictor->rules;
     const uint64_t whole = hash_append(context.id, label);
     const uint64_t recent = context.key << LABEL_BITS | (uint64_t)(label + 1);
     context.key = rules->key_labels ? recent & UINT64_MAX >> (64 - LABEL_BITS * rules->key_labels) : whole;
     context.parent = context.id;
     context.id = rules->is_stateless ? context.key : whole;
     context.label = label;
+    memmove(context.emitted_at + 1, context.emitted_at, (DEAF_LABELS - 1) * sizeof *context.emitted_at);
+    context.emitted_at[0] = 1 + search->frame;
     return context;
 }
 
@@ -126,7 +129,7 @@ static void try_durations(Search *search, const PredictorContext *from, Move mov
     const bool is_blank = label == search->graph.blank;
     const bool may_stay = !is_blank && search->predictor->n_symbols + 1 < rules->max_symbols;
     const float label_cost = move.cost, credit = is_blank ? 0 : search->predictor->most_credit;
-    PredictorContext to = is_blank ? *from : after_label(rules, *from, label);
+    PredictorContext to = is_blank ? *from : after_label(search, *from, label);
     for (const Label *duration = durations; duration < durations + rules->n_durations; duration++) {
         move.cost = label_cost + duration->cost;
         if (!(from->cost + move.cost - move.bonus - credit < context_cutoff(search, search->next_cutoff)))
@@ -293,13 +296,26 @@ static void end_step(Search *search) {
     wake_contexts(search);
 }
 
+/* A predictor that has missed a word may give the blank for free from then on, and so beat any long sentence. So a
+ * context is dropped as deaf if another has emitted DEAF_LABELS since it last did. Return that bound on emitted_at. */
+static int32_t deaf_before(const Predictor *predictor) {
+    int32_t bound = 0;
+    if (predictor->rules.context_share < 1)
+        for (int32_t i = 0; i < predictor->n_current; i++)
+            bound = max_int(bound, predictor->current[i].emitted_at[DEAF_LABELS - 1]);
+    return bound;
+}
+
 Awake transducer_step(Search *search, const JoinerRows *rows) {
     Predictor *predictor = search->predictor;
+    const int32_t bound = deaf_before(predictor);
     open_frame(search);
     for (int32_t i = predictor->n_awake; i < predictor->n_current; i++)
-        move_tokens(search, predictor->current + i, predictor->current[i], (Move){.column = -1});
+        if (predictor->current[i].emitted_at[0] >= bound)
+            move_tokens(search, predictor->current + i, predictor->current[i], (Move){.column = -1});
     for (int32_t i = 0; i < predictor->n_awake && search->status == OK; i++)
-        expand_context(search, i, rows);
+        if (predictor->current[i].emitted_at[0] >= bound)
+            expand_context(search, i, rows);
     predictor->n_symbols++;
     end_step(search);
     return awake(search);
