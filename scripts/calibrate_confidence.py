@@ -1,7 +1,7 @@
 """Fits the weights of word confidence on the tuning sets, and writes wfst_asr/lattice/calibration.py.
 
 Run it after changing the default options. It needs what `scripts/benchmark lattices` does.
-With the argument `chain`, it fits only the weights of chain models, which need no Kaldi.
+Name some of `stored`, `chain` and `transducer` to fit only those. The last two need no Kaldi.
 """
 
 import random
@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from benchmarks import vosk
+from benchmarks import transducer, vosk
 from benchmarks.books import HMM, Speech, books_graph, kaldi_graph
 from benchmarks.commands import COFFEE, MODELS, coffee_orders, compiled, read_speech
 from benchmarks.commands import Speech as Aligned
@@ -59,35 +59,56 @@ def phrases(speech: list[Aligned], sources: dict[str, Any]) -> Iterator[Example]
         for i, word in enumerate(words):
             near = [other for other, _, _ in process.extract(word, vocabulary, scorer=fuzz.ratio) if other != word]
             sentences.append([*words[:i], rng.choice(near), *words[i + 1 :]])
-    decoder = Decoder(compiled(sentences, **sources))
+    decoder = Decoder(compiled(sentences, **sources), model=sources.get("model"))
     for scores, words in parts:
         yield from word_examples(decoder.decode(scores), words)
 
 
-def orders() -> Iterator[Example]:
+def slot_examples(result: Result, tags: dict[str, str]) -> Iterator[Example]:
     """Orders in noise have no transcripts, so only the words of their slots can be judged."""
+    found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
+    words = zip(result.details.confidence_features(), result.words, strict=result.matched)
+    yield from ((features, word.text in said) for features, word in words if word.text in found)
+
+
+def orders() -> Iterator[Example]:
     decoder = Decoder(compile_graph(grammar=COFFEE, **MODELS["ctc-char"]))
     for _, scores, tags in coffee_orders("tune"):
-        result = decoder.decode(scores)
-        found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
-        words = zip(result.details.confidence_features(), result.words, strict=result.matched)
-        yield from ((features, word.text in said) for features, word in words if word.text in found)
+        yield from slot_examples(decoder.decode(scores), tags)
+
+
+def aligned(utterances: list[tuple[np.ndarray, list[str]]], model: Any) -> list[Aligned]:
+    aligner = Decoder(compiled([text for _, text in utterances], model=model), model=model, reject_threshold=1e9)
+    speech = []
+    for scores, text in utterances:
+        words = aligner.decode(scores).words
+        if [word.text for word in words] == text:
+            cuts = [(a.end_frame + b.start_frame) // 2 for a, b in pairwise(words)]
+            speech.append(Aligned(scores, text, [0, *cuts, len(scores)]))
+    return speech
 
 
 def chain_examples() -> tuple[list[Example], list[Example]]:
     """Return those of dictation and of phrases, from the speech as it is and in noise."""
     (text, clean), model = vosk.speech("tune"), load_model(vosk.english())
     decoder, dictated, cut = Decoder(compile_graph(model=model)), [], []
-    aligner = Decoder(compiled(text.values(), model=model), reject_threshold=1e9)
     for recordings in (clean, vosk.with_noise(clean, 25), vosk.with_noise(clean, 15)):
-        speech = []
-        for key, samples in recordings.items():
-            dictated += word_examples(decoder.decode(scores := model.scores(samples)), text[key])
-            words = aligner.decode(scores).words
-            if [word.text for word in words] == text[key]:
-                cuts = [(a.end_frame + b.start_frame) // 2 for a, b in pairwise(words)]
-                speech.append(Aligned(scores, text[key], [0, *cuts, len(scores)]))
-        cut += phrases(speech, {"model": model})
+        utterances = [(model.scores(samples), text[key]) for key, samples in recordings.items()]
+        for scores, words in utterances:
+            dictated += word_examples(decoder.decode(scores), words)
+        cut += phrases(aligned(utterances, model), {"model": model})
+    return dictated, cut
+
+
+def transducer_examples() -> tuple[list[Example], list[Example]]:
+    dictated, cut = [], []
+    for name, has_lm in (("parakeet", False), ("zipformer", False), ("zipformer", True)):
+        (frames, text), model = transducer.read_speech(name, tune=True), transducer.search_model(name)
+        decoder = Decoder(transducer.books(name) if has_lm else None, model=model)
+        for key, each in frames.items():
+            dictated += word_examples(decoder.decode(each), text[key])
+        if not has_lm:
+            cut += phrases(aligned([(frames[key], text[key]) for key in frames][:60], model), {"model": model})
     return dictated, cut
 
 
@@ -111,7 +132,8 @@ def main() -> None:
         weights[kind] = fit(features, right, weights[like] if like else np.zeros(len(FEATURES)), unused)
         report(kind=kind, **separation(expit(features @ weights[kind]), right))
 
-    if sys.argv[1:] != ["chain"]:
+    parts = sys.argv[1:] or ["stored", "chain", "transducer"]
+    if "stored" in parts:
         for name, kind in KINDS.items():
             learn(kind, list(dictation(name, books_graph(name))), like="characters" if kind == "pieces" else None)
             learn(
@@ -123,9 +145,14 @@ def main() -> None:
         examples = list(dictation("ctc-char", import_fst(ctc / "TLG.fst", ctc / "words.txt", columns=32)))
         examples += dictation("librispeech-hmm", import_fst(hmm / "HCLG.fst", hmm / "words.txt", model=HMM / "model"))
         learn("imported", examples, unused=(*AGAINST, "length", "pace"))
-    dictated, cut = chain_examples()
-    learn("chain", dictated, like="hmm")
-    learn("chain grammar", cut, like="chain")
+    if "chain" in parts:
+        dictated, cut = chain_examples()
+        learn("chain", dictated, like="hmm")
+        learn("chain grammar", cut, like="chain")
+    if "transducer" in parts:
+        dictated, cut = transducer_examples()
+        learn("transducer", dictated, like="pieces")
+        learn("transducer grammar", cut, like="pieces grammar")
 
     rows = "".join(f'    "{kind}": {row.round(3).tolist()},\n' for kind, row in weights.items())
     (ROOT / "wfst_asr/lattice/calibration.py").write_text(

@@ -7,7 +7,7 @@ import argparse
 import gzip
 import json
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.common import DATA, ROOT, WORK, clock, report
 from benchmarks.lattices import rightness, separation
-from wfst_asr import Aligner, Decoder, Graph, InputWarning, compile_graph
+from wfst_asr import Aligner, Decoder, Graph, InputWarning, Result, compile_graph
 from wfst_asr.acoustic.base import joined
 from wfst_asr.acoustic.model import load_model
 from wfst_asr.acoustic.transducer import TransducerModel
@@ -85,6 +85,10 @@ def bias_lists() -> dict[str, list[str]]:
     return {row[0]: json.loads(row[3]) for row in rows}
 
 
+def decode_all(decoder: Decoder, frames: Frames, lists: dict[str, list[str]]) -> dict[str, Result]:
+    return {key: decoder.decode(x, bias=lists.get(key)) for key, x in frames.items()}
+
+
 def dictation(name: str, tune: bool, options: dict[str, Any]) -> None:
     """Decode with and without the n-gram and the lists, unless the options say `lm` or `lists`."""
     (frames, texts), options = read_speech(name, tune), dict(options)
@@ -92,9 +96,7 @@ def dictation(name: str, tune: bool, options: dict[str, Any]) -> None:
     seconds, lists = sum(map(len, frames.values())) * search_model(name).frame_shift, bias_lists()
     for lm, bias in ((lm, bias) for lm in lms for bias in biased):
         decoder = Decoder(books(name) if lm else None, model=search_model(name), **options)
-        results, spent = clock(
-            lambda: {key: decoder.decode(x, bias=lists[key] if bias else None) for key, x in frames.items()}
-        )
+        results, spent = clock(partial(decode_all, decoder, frames, lists if bias else {}))
         found = score(texts, {key: each.text for key, each in results.items()}, bias=lists, ignore_punctuation=True)
         right = [ok for key, result in results.items() for ok in rightness(result, texts[key])]
         sureness = separation([word.confidence for result in results.values() for word in result.words], right)

@@ -74,6 +74,7 @@ _TRANSDUCER = _PIECES._replace(
         beam=14, context_share=0.4, max_active=6, lm_weight=0.3, ilm_weight=0.1, word_bonus=0.5, unknown_cost=5
     ),
     grammar=_PIECES.grammar._replace(options=Options(beam=18, max_active=12, lattice_beam=16, lm_weight=0.3)),
+    confidence="transducer",
     bias_per_unit=1.3,
     free=Options(beam=14, context_share=0.3, max_active=6, lm_weight=0.5),
     first_promise=4,
