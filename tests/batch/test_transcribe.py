@@ -149,6 +149,9 @@ def test_a_model_uses_the_ngram_in_its_folder(cli, write, name):
         for arguments in (["transcribe"], ["decode", "own.wfst"])
     ]
     assert costs[0] == costs[1]
+    cli("compile", "--model", "levels", "--lm", "none", "-o", "none.wfst")
+    assert "bob" not in Graph.load("none.wfst").words
+    assert cli("transcribe", "talk.wav", "--model", "levels", "--lm", "none").stdout == "talk call bob\n"
 
 
 def test_a_kenlm_binary_is_passed_over_with_a_warning(write):
