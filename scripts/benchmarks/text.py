@@ -34,7 +34,7 @@ def main() -> None:
 
 def spoken(text: str) -> str:
     english = normalizer_for()
-    return " ".join(english.readings(word)[0] for word in english.tied(text).split(" "))
+    return " ".join(english.readings(word)[0] for word in english.tied(text).split(" ") if word)
 
 
 @main.command("round-trip")

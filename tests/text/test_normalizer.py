@@ -35,6 +35,7 @@ def readings(text, language=None):
         ("555-0123", "five five five zero one two three|five five five oh one two three"),
         ("2 1/2 kg", "two and a half kg"),
         ("Henry VIII", "henry viii|henry the eighth"),
+        ("VIVA-2 IIII", "viva two iiii"),
         ("Dr. No. 5", "doctor number five"),
     ],
 )

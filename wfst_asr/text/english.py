@@ -91,7 +91,7 @@ class English(Normalizer):
             (r"(?<=\w\w)\.(?=[a-z]{2})", lambda: ["dot", ""]),
             (r"((?:[A-Za-z]\.)+[A-Za-z])\b", lambda dotted: [dotted.replace(".", " "), dotted.replace(".", "")]),
             (rf"(?<!\d)((?i:{'|'.join(_ABBREVIATIONS)}))\b(?!['’])", _abbreviation),
-            (r"(?=[IVX]{2})(X{0,3}(?:IX|IV|V?I{0,3}))\b", _roman),
+            (r"(?=[IVX]{2,}\b)(X{0,3}(?:IX|IV|V?I{0,3}))(?![IVX])", _roman),
             (r"([A-Z]{2,5})s\b", lambda letters: [f"{letters}s", f"{' '.join(letters)}'s"]),
             (r"([A-Za-z]{2,3})(?=-?\d|&)|(?<=[\d&])([A-Za-z]{2,3})\b", _in_name),
         ]
@@ -199,7 +199,7 @@ def _abbreviation(short: str) -> Readings:
 def _roman(numeral: str) -> Readings:
     values = [_ROMAN[letter] for letter in numeral]
     number = sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
-    return [numeral, *cardinals(number), *joined(["the", ""], ordinals(number)), " ".join(numeral)] if number else []
+    return [numeral, *cardinals(number), *joined(["the", ""], ordinals(number)), " ".join(numeral)]
 
 
 def _in_name(before: str | None, after: str | None) -> Readings:
