@@ -26,7 +26,8 @@ from wfst_asr.recover.folder import GraphFolder
 from wfst_asr.recover.ngram import recover_ngram
 from wfst_asr.recover.static import static_graph
 
-_WIDENING = 1.15  # of Kaldi's beam, for ours to make as few search errors though it narrows in a crowd and at word ends
+_MOST_GAIN = 50.0  # in nats. A back-off weight may be above 1, but not by so much.
+_WIDENING = 1.25  # of Kaldi's beam, for ours to make as few search errors though it narrows in a crowd and at word ends
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +86,8 @@ def _converted(folder: GraphFolder, kind: str, larger: Path | None) -> Graph:
 def _compiled(ngram: NGram, place: str, acoustics: Acoustics) -> Graph:
     """Kaldi leaves out in silence the words that its lexicon lacks, and does not take them for others' other case."""
     assert isinstance(acoustics.lexicon, PhoneLexicon)
+    if not min(ngram.cost.min(), ngram.backoff.min()) > -_MOST_GAIN:
+        raise FormatError(f"{place}: a weight is far from any probability; copy the file again")
     listed = set(acoustics.lexicon.lexicon.words)
     return compile_ngram(
         ngram.restrict(np.array([word in listed for word in ngram.words])), place, acoustics, {}, False
@@ -97,4 +100,6 @@ def _word_graph(fst: Fst, folder: GraphFolder) -> tuple[ArcList, list[str]]:
     graph = ArcList(len(fst.counts), fst.start, np.arange(len(fst.counts), dtype=np.int32).repeat(fst.counts), arcs)
     ends = np.flatnonzero(fst.finals < np.inf)
     graph = graph.only(arcs["cost"] < np.inf).plus(ends, make_arcs(len(ends), FINAL, fst.finals[ends]))
+    if missing := set(labels[1:].tolist()) - folder.symbols.keys():
+        raise folder.unnamed(min(missing))
     return graph, [folder.symbols[label] for label in labels[1:].tolist()]

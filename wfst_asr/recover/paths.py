@@ -27,7 +27,7 @@ _MOST_NODES_AN_ARC = 32  # Kaldi's graphs have under 2. A cycle within a word wo
 class WordPaths(NamedTuple):
     """The graph with its states split by the unfinished word: see `walk_words` in native/api.h."""
 
-    nodes: Ints  # [nodes, 3]: state, prefix and word
+    nodes: Ints  # [nodes, 3]: state, prefix and queue of labels
     prefixes: Ints  # [prefixes, 3]: shorter prefix, phone and position
     targets: Ints  # by step
     ends: NDArray[Any]

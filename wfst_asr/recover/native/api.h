@@ -48,6 +48,7 @@ typedef struct {
 typedef struct {
     Triples nodes;
     Triples found;
+    Triples queues; /* of labels that wait for their phones: (first label, the rest, length) */
     int32_t n_expanded, n_steps, n_ends;
     int32_t *targets; /* by step: the node that it leads to */
     float *costs;     /* by node */
@@ -58,7 +59,7 @@ typedef struct {
 /* Each walk expands up to `budget` more nodes, and returns one of these. */
 enum { WALK_DONE, WALK_PAUSED, WALK_NO_MEMORY, WALK_OUT_OF_STEP };
 
-/* A node is (state, prefix, word): the phones of an unfinished word, and its label if that has come. `found` holds the
+/* A node is (state, prefix, queue): the phones of an unfinished word, and the labels that are ahead. `found` holds the
  * prefixes as (shorter prefix, phone, position), of which 0 is the empty one. WALK_OUT_OF_STEP means that the labels
  * and the phones do not mark the same words. */
 int walk_words(KaldiWalk *walk, const KaldiGraph *graph, int32_t budget);

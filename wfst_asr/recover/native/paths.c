@@ -4,7 +4,7 @@
 #include "common/hash.h"
 #include "recover/native/api.h"
 
-enum { FIRST_BITS = 10, NO_TUPLE = -1 };
+enum { FIRST_BITS = 10, NO_TUPLE = -1, MOST_LABELS_AHEAD = 8 };
 
 /* Return the slot that has `triple`, or the empty one where it belongs. A slot holds a number plus one. */
 static int32_t *slot_of(const Triples *set, Triple triple) {
@@ -54,40 +54,58 @@ static int32_t word_node(KaldiWalk *walk, Triple node, float cost) {
 
 static bool is_whole(const KaldiWalk *walk, int32_t prefix) { return walk->found.at[prefix].c >= ENDS_WORD; }
 
-/* Determinization may put a word's label anywhere from the end of the word before to the start of the one after. */
+/* A queue of labels is 0 if it is empty, its label if it has one, and else -1 less its number in `queues`. */
+static Triple queue_parts(const KaldiWalk *walk, int32_t queue) {
+    return queue < 0 ? walk->queues.at[-1 - queue] : (Triple){queue, 0, queue > 0};
+}
+
+/* Return the queue with one more label at its end, or 0 if memory ran out. */
+static int32_t enqueue(KaldiWalk *walk, int32_t queue, int32_t label) {
+    if (!queue)
+        return label;
+    const Triple parts = queue_parts(walk, queue);
+    const int32_t rest = enqueue(walk, parts.b, label);
+    return rest ? -1 - number_of(&walk->queues, (Triple){parts.a, rest, parts.c + 1}) : 0;
+}
+
+static void end_word_if_whole(KaldiWalk *walk, Triple *node, bool late, float cost) {
+    if (!node->c || !is_whole(walk, node->b))
+        return;
+    const Triple parts = queue_parts(walk, node->c);
+    walk->ends[walk->n_ends++] = (WordEnd){walk->n_steps, parts.a, node->b, late, cost};
+    node->b = 0;
+    node->c = parts.b;
+}
+
+/* Determinization may delay a word's label until the next word starts. Look-ahead composition brings labels forward. */
 static int take_word_step(KaldiWalk *walk, const KaldiGraph *graph, int32_t source, const KaldiArc *arc) {
     const Transition transition = graph->transitions[arc->ilabel];
-    int32_t prefix = walk->nodes.at[source].b, word = walk->nodes.at[source].c, label = arc->olabel;
-    float cost = walk->costs[source] + arc->weight;
+    const float cost = walk->costs[source] + arc->weight;
+    Triple node = walk->nodes.at[source];
+    node.a = arc->target;
     if (!RESERVE(walk->ends, walk->ends_capacity, (int64_t)walk->n_ends + 1) ||
         !RESERVE(walk->targets, walk->targets_capacity, (int64_t)walk->n_steps + 1))
         return WALK_NO_MEMORY;
-    if (!word) {
-        word = label;
-        label = 0;
+    if (arc->olabel) {
+        if (queue_parts(walk, node.c).c == MOST_LABELS_AHEAD)
+            return WALK_OUT_OF_STEP;
+        node.c = enqueue(walk, node.c, arc->olabel);
+        if (!node.c)
+            return WALK_NO_MEMORY;
     }
-    if (word && is_whole(walk, prefix)) {
-        walk->ends[walk->n_ends++] = (WordEnd){walk->n_steps, word, prefix, true, cost};
-        word = prefix = 0;
-    }
+    end_word_if_whole(walk, &node, true, cost); /* only if the queue was empty, so a step ends one word at most */
     if (transition.position != NO_PHONE) {
         const bool continues = transition.position == INSIDE_WORD || transition.position == ENDS_WORD;
-        if (is_whole(walk, prefix) || continues != (prefix > 0))
+        if (is_whole(walk, node.b) || continues != (node.b > 0))
             return WALK_OUT_OF_STEP;
     }
     if (transition.position > BETWEEN_WORDS) {
-        prefix = number_of(&walk->found, (Triple){prefix, transition.phone, transition.position});
-        if (prefix < 0)
+        node.b = number_of(&walk->found, (Triple){node.b, transition.phone, transition.position});
+        if (node.b < 0)
             return WALK_NO_MEMORY;
     }
-    if (word && is_whole(walk, prefix)) {
-        walk->ends[walk->n_ends++] = (WordEnd){walk->n_steps, word, prefix, false, cost};
-        word = prefix = 0;
-    }
-    if (word && label)
-        return WALK_OUT_OF_STEP;
-    const Triple target = {arc->target, prefix, word ? word : label};
-    walk->targets[walk->n_steps] = word_node(walk, target, target.b || target.c ? cost : 0);
+    end_word_if_whole(walk, &node, false, cost);
+    walk->targets[walk->n_steps] = word_node(walk, node, node.b || node.c ? cost : 0);
     return walk->targets[walk->n_steps++] < 0 ? WALK_NO_MEMORY : WALK_DONE;
 }
 
@@ -140,6 +158,8 @@ void kaldi_walk_free(KaldiWalk *walk) {
     free(walk->nodes.table);
     free(walk->found.at);
     free(walk->found.table);
+    free(walk->queues.at);
+    free(walk->queues.table);
     free(walk->targets);
     free(walk->costs);
     free(walk->ends);
