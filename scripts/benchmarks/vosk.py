@@ -38,7 +38,7 @@ from wfst_asr.recover.ngram import recover_ngram
 RATE = 16_000
 CHUNK = 6400  # bytes: 0.2 s
 SOURCES = DATA / "vosk-en/sources"
-N_SYNTHESIZED = 40
+N_SYNTHESIZED = 20
 
 Recordings = dict[str, np.ndarray]
 
@@ -195,7 +195,8 @@ def published(split: str, folder: Path, voice: str) -> None:
     decoder = Decoder(model=folder)
     compared = [explain(decoder, samples, theirs[key]) for key, samples in recordings.items() if theirs[key]]
     margins = np.array([each.expected.cost - each.heard.cost for each in compared if each.differences])
-    report(model=folder.name, utterances=len(text), differ=len(margins), ours_cheaper=int((margins >= 0).sum()))
+    cheaper, unforced = int(((margins >= 0) & (margins < np.inf)).sum()), int((margins == np.inf).sum())
+    report(model=folder.name, utterances=len(text), differ=len(margins), ours_cheaper=cheaper, not_forced=unforced)
 
 
 def static_folder() -> Path:
@@ -207,6 +208,15 @@ def static_folder() -> Path:
         run("bash", "-eo", "pipefail", "-c", steps, cwd=draft / "graph", env=os.environ | types)
         draft.rename(folder)
     return folder
+
+
+def static(split: str) -> None:
+    """Decode with the same model's static graph. Kaldi's programs must be on the PATH."""
+    (text, recordings), decoder = speech(split), Decoder(model=static_folder())
+    for name, listed in (("static", {}), ("static, lists", bias_lists(text))):
+        texts = {key: decoder.decode(samples, bias=listed.get(key)).text for key, samples in recordings.items()}
+        errors = score(text, texts, bias=bias_lists(text))
+        report(decoder=name, wer=errors.total.rate, b_wer=errors.biased.rate, u_wer=errors.unbiased.rate)
 
 
 def lists(split: str) -> None:
@@ -247,7 +257,7 @@ def grammar(split: str) -> None:
         )
 
 
-PARTS = {part.__name__: part for part in (recovery, speed, lists, grammar)}
+PARTS = {part.__name__: part for part in (recovery, speed, lists, grammar, static)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

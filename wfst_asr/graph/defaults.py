@@ -95,7 +95,7 @@ _HYBRID = ModelDefaults(
     few_words_widening=2,
 )
 _CHAIN = _HYBRID._replace(
-    ngram=Options(beam=11.5, look_ahead=3, narrowing=0.12, word_share=0.7, word_bonus=-0.5, lattice_beam=6),
+    ngram=Options(beam=12.5, look_ahead=4, narrowing=0.12, word_share=0.7, lattice_beam=6),
     grammar=GrammarDefaults(
         Options(beam=24, lattice_beam=16, max_active=3000),
         spotting_beam=10,
