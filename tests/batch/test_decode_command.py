@@ -64,7 +64,6 @@ def test_a_timed_format_with_no_frame_shift_is_refused_before_any_work(cli, grap
         "--endpoint 1",
         "--slot names.txt",
         "--stream --shard 1/2",
-        "--language en",
         "--rescore-weight 1",
         "--nbest 2 --lattice-beam 0",
         "--format jsonl -o .",
