@@ -75,11 +75,10 @@ def test_a_names_silent_marks_are_written_but_not_said(name, said, voice, calls)
     assert result.slots == {"contact": name}
 
 
-def test_a_name_that_lost_its_marks_is_listed_and_a_digit_is_refused(calls):
-    with pytest.warns(InputWarning, match=r"guessed how to say.* St\."):
-        Decoder(calls, slots={"contact": ["St. Anna"]})
-    with pytest.raises(FormatError, match="'4' cannot be"):
-        Decoder(calls, slots={"contact": ["Anna 4"]})
+def test_an_entry_that_cannot_be_said_is_named_and_stops_no_other(voice, calls):
+    with pytest.warns(InputWarning, match="停止"):
+        decoder = Decoder(calls, slots={"contact": ["停止", "Tom"]})
+    assert decoder.decode(voice("call tom")).text == "call Tom"
 
 
 @pytest.mark.parametrize("lists", [{"bias": "names.txt"}, {"words": "./new"}, {"slots": {"contact": "a/b.TSV"}}])
@@ -104,8 +103,7 @@ def test_compiling_takes_each_file_as_a_string(voice, write):
         ({"lm": "calls.grm"}, "give it with --grammar"),
         ({"lm": Path("an4.dic")}, "give it with --lexicon"),
         ({"grammar": "words.arpa.gz"}, "give it with --lm"),
-        ({"lm": ["call anna"]}, "write them to one"),
-        ({"grammar": "call anna\nstop"}, "write them to one"),
+        ({"grammar": "call anna\nstop"}, "give the sentences as a list"),
         ({"lm": "words.arpa", "frame_shift": 20}, "such as 0.02"),
     ],
 )

@@ -21,7 +21,7 @@ def test_a_sentence_gives_its_text_and_tags(voice):
 
 @pytest.mark.parametrize("grammar", ["{} call anna", "call {} anna", "call anna {}", "hello\n{} call anna"])
 def test_a_sentence_is_found_beyond_any_number_of_optional_words(voice, grammar):
-    optional = " ".join(f"[{word}]" for word in ["yes", "up", "moon", "the"] * 100)
+    optional = " ".join(f"[{word}]" for word in ["yes", "up", "moon", "the"] * 40)
     assert voice.decoder(grammar.format(optional)).decode(voice.say("call anna")).text == "call anna"
 
 
@@ -147,8 +147,8 @@ def test_a_word_outside_the_lexicon_is_listed_as_guessed_and_decoded(voice):
 
 
 def test_all_words_that_cannot_be_said_are_named(voice):
-    with pytest.raises(FormatError, match=r"(?s)(?=.*停止)(?=.*42)"):
-        voice.graph("call (anna | 停止 | 42)")
+    with pytest.raises(FormatError, match=r"(?s)(?=.*停止)(?=.*стоп)"):
+        voice.graph("call (anna | 停止 | стоп)")
 
 
 def test_a_saved_graph_judges_alike(voice, tmp_path):

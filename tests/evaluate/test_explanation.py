@@ -99,8 +99,8 @@ def test_a_grammar_says_where_the_sentence_leaves_it(tmp_path):
     ]
     assert "can end after 'turn it'" in why("turn it")[0][1]
     assert "--reject-threshold" in why("turn it on", said="tuxx iq on")[0][1]
-    with pytest.raises(FormatError, match="no way to say '2'"):
-        why("turn 2", said="turn two")
+    with pytest.raises(FormatError, match="no way to say '停'"):
+        why("turn 停", said="turn two")
 
 
 def test_the_command_prints_a_table_and_draws(cli, kind, tmp_path):

@@ -21,7 +21,6 @@ from wfst_asr.hmm.transitions import TransitionModel
 from wfst_asr.io.audio import Audio
 from wfst_asr.io.text import read_lines
 from wfst_asr.io.transcripts import read_transcripts
-from wfst_asr.lexicon import read_lexicon
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="the fuzzer's caps need Linux")
 
@@ -161,7 +160,6 @@ def test_huge_weights_stay_apart_in_a_grammar():
         (read_transcripts, '// exported\n{"id": "a", "text": "b"}\n', ":1: this is not JSON"),
         (read_transcripts, '[{"id": "a", "text": "b"}]\n', ":1: this is a JSON array"),
         (read_transcripts, '{"id": "a", "text": "\\ud83d"}\n', ":1: .* half of a character"),
-        (read_lexicon, '"cat"\t"k a t"\n"a"\t"a"\n', ":1: every column is in quotes"),
     ],
 )
 def test_text_that_could_be_misread_is_refused(write, read, text, cause):

@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from difflib import get_close_matches
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ def _first_of(folder: Path, files: tuple[str, ...]) -> Path | None:
 
 def _fetch(name: str, file: str, revision: str) -> Path | None:
     import huggingface_hub as hub
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 
     try:
         # The cache also remembers which files a revision lacks.
@@ -82,6 +83,8 @@ def _fetch(name: str, file: str, revision: str) -> Path | None:
     except RemoteEntryNotFoundError:
         return None
     except Exception as error:
+        if isinstance(cause := error.__cause__, HfHubHTTPError) and cause.response.status_code == HTTPStatus.NOT_FOUND:
+            return None  # a mirror's answer, which lacks the hub's own error code
         raise UnsupportedError(
             f"{name}: Hugging Face has not given its {file} ({first_line(error)}); check the network"
         ) from error
