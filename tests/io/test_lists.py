@@ -46,7 +46,7 @@ def test_words_take_their_details_in_any_order(file):
 @pytest.mark.parametrize(
     ("read", "line", "cause"),
     [
-        (read_list, "a\tb", "'b' follows a tab but is not a weight"),
+        (read_list, "a\tb", "'b' is in the second column but is not a weight"),
         (read_list, "a\tnan", "not a weight"),
         (read_list, "a\t1e999", "not a weight"),
         (read_list, "a\t1\t2", "not a weight"),

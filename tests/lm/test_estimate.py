@@ -97,9 +97,9 @@ def test_text_as_people_save_it_trains_the_same_model(train):
     assert entries(train(messy)) == entries(train(clean))
 
 
-def test_a_no_break_space_joins_words_with_a_warning(train):
+def test_a_no_break_space_joins_words_of_verbatim_text_with_a_warning(write):
     with pytest.warns(InputWarning, match="unusual space"):
-        assert train(["new\u00a0york"]).words[3:] == ["new\u00a0york"]
+        assert Corpus.read(write("text", "new\u00a0york"), prose=None).words[3:] == ["new\u00a0york"]
 
 
 def test_text_with_no_words_is_refused(text):

@@ -18,6 +18,7 @@ def sentences(path, **options):
         ('"Stop!" he said. So did I. Anna met Anna.', "stop he said| so did I| Anna met Anna|"),
         ("Mr. J. Lee’s well-known lab—twice...", "mister J Lee's well known lab twice|"),
         ("Pay $5 million by May 3, 1984.", "pay five million dollars by may third nineteen eighty four|"),
+        ("It\xa0costs\xa0$5\xa0now.", "it costs five dollars now|"),
         ("IT WAS 1984.", "IT WAS NINETEEN EIGHTY FOUR|"),
         ("Call $contact, [noise] now.", "call $contact [noise] now|"),
         ("It is. It was\nnot so. And it\nis.", "it is| it was not so| and it is|"),

@@ -16,6 +16,7 @@ from wfst_asr.writing import has_unspaced, segmented
 END = 1  # the id of </s> in a corpus read from text; only <s> and LINE_END are lower
 
 _SLOT = re.compile(r"(?<!\S)\$\w+")
+_NO_BREAK_SPACE = re.compile(r"[\xa0\u202f](?!(?<=\d.)\d)")  # between digits, it groups them
 _MARKERS = "<[$"  # how <unk>, [noise] and $slot begin
 _OPENING_VOTE = 1e-6  # a capital that only ever opens a sentence is taken for the sentence's
 
@@ -25,7 +26,7 @@ def prepared(block: Block, prose: Prose) -> Block:
     has_digits = len(block.text.translate(None, b"0123456789")) < len(block.text)
     if not has_digits and block.text.isascii():
         return block
-    text = block.text[: block.size].decode()
+    text = _NO_BREAK_SPACE.sub(" ", block.text[: block.size].decode())
     if has_unspaced(text):
         slots, text = set(_SLOT.findall(text)), segmented(text)
         for slot in sorted(filter(has_unspaced, slots), key=len, reverse=True):
