@@ -256,5 +256,7 @@ def _weight(text: str, place: str) -> float:
     if _THOUSANDS.fullmatch(text):
         raise FormatError(f"{place}: the comma of {text} may mark decimals or thousands; use a point, or no mark")
     if not (NUMBER.fullmatch(text) and _is_weight(weight := float(text.replace(",", ".")))):
-        raise FormatError(f"{place}: {text[:40]!r} is in the second column but is not a weight; write a number such as 2.5")
+        raise FormatError(
+            f"{place}: {text[:40]!r} is in the second column but is not a weight; write a number such as 2.5"
+        )
     return weight
