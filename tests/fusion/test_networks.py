@@ -99,6 +99,21 @@ def test_silence_gives_no_words_whatever_the_list(whisper):
     assert [decoder.decode(np.zeros(size, np.float32)).text for size in (0, 100, 40000)] == [""] * 3
 
 
+def test_whisper_tiny_has_the_log_probabilities_that_transformers_gives():
+    name = "openai/whisper-tiny"
+    whisper, tokenizer = load_model(name, "en"), transformers.AutoTokenizer.from_pretrained(name)
+    scorer = Scorer(whisper.units.tokens)
+    best, *_ = attention_search(whisper.attend(SOUND), scorer, scorer.start())
+    prompt = tokenizer.convert_tokens_to_ids(["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"])
+    ids, settings = torch.tensor([[*prompt, *best.tokens]]), whisper.network.generation_config
+    with torch.inference_mode():
+        logits = whisper.network(whisper.features(SOUND).input_features, decoder_input_ids=ids).logits[0, 3:-1]
+        logits[:, settings.suppress_tokens] = logits[0, settings.begin_suppress_tokens] = -np.inf
+    expected = logits[:, : tokenizer.eos_token_id + 1].log_softmax(-1).gather(1, ids[0, 4:, None])[:, 0].tolist()
+    assert expected
+    assert [step.log_prob for step in best.steps] == pytest.approx(expected, abs=1e-3)
+
+
 def test_whisper_tiny_writes_what_transformers_writes(data):
     name, clip = "openai/whisper-tiny", min((data / "audio").glob("*.flac"))
     decoder = Decoder(model=name, language="en", max_active=1)
