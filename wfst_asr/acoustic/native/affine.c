@@ -2,24 +2,13 @@
 #include "acoustic/native/affine.h"
 
 #include "acoustic/native/api.h"
+#include "acoustic/native/vectors.h"
 #include "common/compiler.h"
 
 enum { WEIGHTS_AHEAD = 4096 }; /* bytes; a network's weights do not fit in a core's own caches */
 
-#define SPLAT(Type, x) ((x) - (Type){0})
 #define TARGET
 #define ROWS 4
-#ifdef __GNUC__
-#define EACH(i, n) _Pragma("GCC unroll 16") for (size_t i = 0; i < n; i++)
-#define TO_FLOATS(x) __builtin_convertvector(x, Floats)
-#define VECTOR(Type, bits) Type __attribute__((vector_size(bits / 8), may_alias))
-typedef VECTOR(float, 128) Floats128;
-#define Floats Floats128
-#else /* without vector types, a register is one number */
-#define EACH(i, n) for (size_t i = 0; i < n; i++)
-#define TO_FLOATS(x) (x)
-#define Floats float
-#endif
 
 #define KERNEL portable_floats
 #define Cell float
@@ -27,13 +16,7 @@ typedef VECTOR(float, 128) Floats128;
 #define DOT(sum, a, b) (sum + a * b)
 #include "acoustic/native/affine_kernel.h"
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define X86
-#include <immintrin.h>
-typedef VECTOR(float, 256) Floats256;
-typedef VECTOR(float, 512) Floats512;
-typedef VECTOR(int32_t, 256) Ints256;
-typedef VECTOR(int32_t, 512) Ints512;
+#ifdef X86
 typedef int32_t __attribute__((may_alias)) Pair;
 
 #undef TARGET

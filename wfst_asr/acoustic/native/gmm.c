@@ -3,6 +3,7 @@
 
 #include <float.h>
 
+#include "acoustic/native/vectors.h"
 #include "common/arrays.h"
 #include "common/numbers.h"
 
@@ -22,30 +23,19 @@ typedef union {
 typedef struct {
     size_t n_frames, depth, n_pdfs;
     float scales[GMM_BLOCK_FRAMES]; /* what one unit of each frame's cells is worth */
-    FrameCell *cells;                    /* [depth][GMM_BLOCK_FRAMES] */
+    FrameCell *cells;               /* [depth][GMM_BLOCK_FRAMES] */
     void *densities;                /* a tile for each Gaussian of the largest mixture, and one to spare */
     float *scores;
 } FrameBlock;
 
-#define SPLAT(Type, x) ((x) - (Type){0})
 #define TARGET
 #define FRAMES 6 /* 12 sums, which leave 4 of 16 registers for the operands */
 #ifdef __GNUC__
-#define EACH(i, n) _Pragma("GCC unroll 32") for (size_t i = 0; i < n; i++)
-#define TO_FLOATS(x) __builtin_convertvector(x, Floats)
 #define TO_INTS(x) __builtin_convertvector(x, Ints)
-#define REGISTERS(bits) \
-    typedef float Floats##bits __attribute__((vector_size(bits / 8), may_alias)); \
-    typedef int32_t Ints##bits __attribute__((vector_size(bits / 8), may_alias));
-REGISTERS(128)
-#define Floats Floats128
 #define Ints Ints128
 #define LARGER(a, b) ((Floats)(((a > b) & (Ints)(a)) | (~(a > b) & (Ints)(b))))
-#else /* without vector types, a register is one number */
-#define EACH(i, n) for (size_t i = 0; i < n; i++)
-#define TO_FLOATS(x) ((float)(x))
+#else
 #define TO_INTS(x) ((int32_t)(x))
-#define Floats float
 #define Ints int32_t
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #endif
@@ -56,12 +46,7 @@ REGISTERS(128)
 #define DOT(sum, a, b) (sum + a * b)
 #include "acoustic/native/kernel.h"
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define X86
-#include <immintrin.h>
-REGISTERS(256)
-REGISTERS(512)
-
+#ifdef X86
 #undef TARGET
 #undef Floats
 #undef Ints
