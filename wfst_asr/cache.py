@@ -8,16 +8,20 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 import xxhash
 
 from wfst_asr import __version__
 
+T = TypeVar("T")
+
+_IMPORTS = ".imports.json"
 _MANIFEST = ".digests.json"
 _BLOCK = 1 << 20
 
@@ -57,6 +61,35 @@ def cached(
             return draft.rename(entry)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def cached_with_imports(
+    kind: str,
+    sources: Sequence[str | os.PathLike[str]],
+    settings: object,
+    make: Callable[[], tuple[T, set[str]]],
+    save: Callable[[T, Path], object],
+) -> Path:
+    """Do as `cached` does, where only making a thing shows which files it imports. `make` also returns those.
+
+    An entry that needed files outside its key lists them in place of the thing, and so leads to the entry whose key has
+    them too.
+    """
+    made = cache(make)
+    imports: list[str] = []
+
+    def build(folder: Path) -> None:
+        thing, read = made()
+        if not (unknown := sorted(read - set(map(os.path.abspath, [*sources, *imports])))):
+            save(thing, folder)
+        (folder / _IMPORTS).write_text(json.dumps(unknown))
+
+    while True:
+        files = list(filter(os.path.isfile, [*sources, *imports]))
+        entry = cached(kind, files, [settings, [(path, os.path.isfile(path)) for path in imports], _IMPORTS], build)
+        if not (unknown := json.loads((entry / _IMPORTS).read_bytes())):
+            return entry
+        imports += unknown
 
 
 def _is_whole(entry: Path) -> bool:

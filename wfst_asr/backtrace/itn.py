@@ -1,18 +1,16 @@
 """Inverse text normalisation: writes the numbers, dates, times and money of a result in digits and signs."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from wfst_asr.cache import cached
+from wfst_asr.cache import cached_with_imports
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.grammar import LIBRARY
 from wfst_asr.grammar.interpreter import Interpreter
@@ -167,26 +165,18 @@ def _merged(words: Sequence[Word], text: str) -> Word:
 
 
 def _compiled(grammar: Path) -> Path:
-    """Return the file of a grammar's interpreter. Only compiling shows what it imports, which then joins the key."""
+    """Return the file of a grammar's interpreter."""
 
-    @cache
     def load() -> tuple[Interpreter, set[str]]:
         from wfst_asr.grammar.load import load_grammar
 
         with listing_sources() as read:
             return load_grammar(grammar).meaning, read
 
-    def build(folder: Path) -> None:
-        interpreter, read = load()
+    def save(interpreter: Interpreter, folder: Path) -> None:
         np.savez(folder / "interpreter.npz", allow_pickle=False, **interpreter.to_arrays())
-        (folder / "sources.json").write_text(json.dumps(sorted(read)))
 
     if not grammar.is_file():
         raise FormatError(f"{grammar}: there is no such file; name the grammar that writes numbers")
     sources = [os.path.abspath(grammar)]
-    while True:
-        entry = cached("written", sources, sources, build)
-        read = filter(os.path.isfile, json.loads((entry / "sources.json").read_bytes()))
-        if not (others := sorted(set(read) - set(sources))):
-            return entry / "interpreter.npz"
-        sources += others
+    return cached_with_imports("written", sources, sources, load, save) / "interpreter.npz"

@@ -4,7 +4,7 @@ import json
 import os
 import pickle
 import warnings
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ import xxhash
 
 from wfst_asr.acoustic.base import AcousticModel
 from wfst_asr.acoustic.hub_files import is_hub_name, model_folder, read_json
-from wfst_asr.cache import cached
+from wfst_asr.cache import cached_with_imports
 from wfst_asr.compile import compile_graph
 from wfst_asr.errors import FormatError, InputWarning, warn
 from wfst_asr.graph import Graph
-from wfst_asr.io.files import code_stamps, listing_sources, suffix_of
+from wfst_asr.io.files import StrPath, code_stamps, listing_sources, suffix_of
 
 _FILES = ("lexicon", "lm", "grammar", "words")  # the options that name one
 _KENLM_MARK = b"mmap lm http://kheafield"
@@ -48,17 +48,13 @@ def default_graph(model: AcousticModel) -> Graph:
 
 
 def cached_graph(model: AcousticModel, **options: Any) -> Path:
-    """Return the file of `compile_graph(model=model, **options)`, and give its warnings, whenever it was compiled.
-
-    Only compiling shows which files a grammar imports. An entry that needed files outside its key lists them in place
-    of a graph, and so leads to the entry whose key has them too.
-    """
+    """Return the file of `compile_graph(model=model, **options)`, and give its warnings, whenever it was compiled."""
     named = {option: os.fspath(path) for option in _FILES if (path := options.get(option))}
     for option, path in named.items():
         if not os.path.isfile(path):
             cause = "this is not a plain file" if os.path.exists(path) else "there is no such file"
             raise FormatError(f"{path}: {cause}; give --{option} the path of one")
-    sources = [*named.values(), *sorted(model.graph_folder.rglob("*") if model.graph_folder else ())]
+    sources: list[StrPath] = [*named.values(), *sorted(model.graph_folder.rglob("*") if model.graph_folder else ())]
     settings = [
         options | {option: os.path.basename(path) for option, path in named.items()},
         [os.getcwd(), named["grammar"]] if "grammar" in named else None,  # from where imports are sought
@@ -71,33 +67,22 @@ def cached_graph(model: AcousticModel, **options: Any) -> Path:
         ],
         code_stamps(),
     ]
-    compiled = cache(partial(_compile, model, options))
-    others: list[str] = []
-
-    def build(folder: Path) -> None:
-        graph, read, warned = compiled()
-        if not (unknown := sorted(read - set(map(os.path.abspath, [*sources, *others])))):
-            graph.save(folder / "graph.wfst")
-        (folder / "notes.json").write_text(json.dumps([unknown, warned]))
-
-    while True:
-        files = list(filter(os.path.isfile, [*sources, *others]))
-        entry = cached("graphs", files, [settings, [(path, os.path.isfile(path)) for path in others]], build)
-        unknown, warned = json.loads((entry / "notes.json").read_bytes())
-        if not unknown:
-            for message in warned:
-                warn(message)
-            return entry / "graph.wfst"
-        others += unknown
+    entry = cached_with_imports("graphs", sources, settings, partial(_compile, model, options), _Compiled.save)
+    for message in json.loads((entry / "warnings.json").read_bytes()):
+        warn(message)
+    return entry / "graph.wfst"
 
 
 class _Compiled(NamedTuple):
     graph: Graph
-    sources: set[str]
     warnings: list[str]
 
+    def save(self, folder: Path) -> None:
+        self.graph.save(folder / "graph.wfst")
+        (folder / "warnings.json").write_text(json.dumps(self.warnings))
 
-def _compile(model: AcousticModel, options: dict[str, Any]) -> _Compiled:
+
+def _compile(model: AcousticModel, options: dict[str, Any]) -> tuple[_Compiled, set[str]]:
     with warnings.catch_warnings(record=True, action="always") as caught, listing_sources() as sources:
         graph = compile_graph(model=model, **options)
-    return _Compiled(graph, sources, [str(each.message) for each in caught if each.category is InputWarning])
+    return _Compiled(graph, [str(each.message) for each in caught if each.category is InputWarning]), sources
