@@ -64,17 +64,14 @@ def phrases(speech: list[Aligned], sources: dict[str, Any]) -> Iterator[Example]
         yield from word_examples(decoder.decode(scores), words)
 
 
-def slot_examples(result: Result, tags: dict[str, str]) -> Iterator[Example]:
-    """Orders in noise have no transcripts, so only the words of their slots can be judged."""
-    found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
-    words = zip(result.details.confidence_features(), result.words, strict=result.matched)
-    yield from ((features, word.text in said) for features, word in words if word.text in found)
-
-
 def orders() -> Iterator[Example]:
+    """Orders in noise have no transcripts, so only the words of their slots can be judged."""
     decoder = Decoder(compile_graph(grammar=COFFEE, **MODELS["ctc-char"]))
     for _, scores, tags in coffee_orders("tune"):
-        yield from slot_examples(decoder.decode(scores), tags)
+        result = decoder.decode(scores)
+        found, said = (" ".join(each.values()).split() for each in (result.tags, tags))
+        words = zip(result.details.confidence_features(), result.words, strict=result.matched)
+        yield from ((features, word.text in said) for features, word in words if word.text in found)
 
 
 def aligned(utterances: list[tuple[np.ndarray, list[str]]], model: Any) -> list[Aligned]:
