@@ -228,6 +228,24 @@ def test_a_path_that_has_stopped_hearing_cannot_beat_a_long_sentence():
     assert Decoder(model=model).decode(frames).text == text
 
 
+class Babbling(Echo):
+    """Once it has begun an `m`, it goes on with them in any pause."""
+
+    def predict(self, states, tokens):
+        return [token == PIECES.index("m") for token in tokens]
+
+    def join(self, frame, states):
+        rows = super().join(frame, states)
+        rows[[bool(state) and frame.argmax() == self.blank for state in states], PIECES.index("m")] = 99
+        return rows
+
+
+def test_tokens_that_are_made_up_in_a_pause_cannot_drive_out_the_best_path():
+    frames = frames_of("the cat", pause=8)[:-8]
+    frames[0, PIECES.index("m")] = frames[0, Echo.blank] - 3
+    assert Decoder(model=TransducerModel(Babbling(), PIECES)).decode(frames).text == "the cat"
+
+
 def test_a_graph_with_no_language_model_is_saved(tmp_path):
     compile_graph(model=echo_model()).save(tmp_path / "g")
     assert Decoder(tmp_path / "g", model=echo_model()).decode(frames_of("The hat.")).text == "The hat."

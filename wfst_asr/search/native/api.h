@@ -171,6 +171,7 @@ typedef struct {
     int32_t wake; /* the frame that its tokens read next */
     int32_t emitted_at[DEAF_LABELS]; /* 1 + the frames of its last labels, the newest first */
     uint64_t key;
+    float regret;  /* what its labels have cost above the best of their rows, which is 0 for greedy search */
     float cost;    /* of its best token */
     int32_t place; /* its first token; while it is being made, its slot in a table */
 } PredictorContext;

@@ -13,6 +13,10 @@ enum {
 /* A blank that the network rules out costs this much, so that some token always goes on. */
 static const float DEAREST_BLANK = 1e4f;
 
+/* A context with more regret than this above the least may be making up its words, as the six tokens of `Mm-hmm.` in a
+ * pause. With 1.5 to 3, Parakeet lost neither short commands to those nor the speech of meetings to a deaf path. */
+static const float TRUSTED_REGRET = 2;
+
 /* A context as it is ranked for pruning. */
 typedef struct {
     float cost;
@@ -132,6 +136,7 @@ static void try_durations(Search *search, const PredictorContext *from, Move mov
     const bool may_stay = !is_blank && search->predictor->n_symbols + 1 < rules->max_symbols;
     const float label_cost = move.cost, credit = is_blank ? 0 : search->predictor->most_credit;
     PredictorContext to = is_blank ? *from : after_label(search, *from, label);
+    to.regret += label_cost + search->best_score;
     for (const Label *duration = durations; duration < durations + rules->n_durations; duration++) {
         move.cost = label_cost + duration->cost;
         if (!(from->cost + move.cost - move.bonus - credit < context_cutoff(search, search->next_cutoff)))
@@ -237,14 +242,20 @@ static void keep_best(Predictor *predictor, float cutoff) {
 }
 
 /* A predictor that has missed a word may give the blank for free from then on, and so beat any long sentence. So a
- * context is dropped as deaf if a chosen one has emitted DEAF_LABELS since it last did. Return that bound on
- * emitted_at. */
+ * context is dropped as deaf if a chosen and trusted one has emitted DEAF_LABELS since it last did. Return that bound
+ * on emitted_at. */
 static int32_t deaf_before(const Predictor *predictor) {
+    if (predictor->rules.context_share == 1)
+        return 0;
+    const PredictorContext *end = predictor->next + predictor->n_next;
+    float least_regret = INFINITY;
+    for (const PredictorContext *context = predictor->next; context < end; context++)
+        if (!context->place)
+            least_regret = min_float(least_regret, context->regret);
     int32_t bound = 0;
-    if (predictor->rules.context_share < 1)
-        for (int32_t i = 0; i < predictor->n_next; i++)
-            if (!predictor->next[i].place)
-                bound = max_int(bound, predictor->next[i].emitted_at[DEAF_LABELS - 1]);
+    for (const PredictorContext *context = predictor->next; context < end; context++)
+        if (!context->place && context->regret < least_regret + TRUSTED_REGRET)
+            bound = max_int(bound, context->emitted_at[DEAF_LABELS - 1]);
     return bound;
 }
 
