@@ -44,8 +44,8 @@ def test_a_slot_costs_its_class_and_no_more(voice):
     slotted, whole = (
         voice.compile(lm=ngram([s.replace("$contact", w) for s in SENTENCES])) for w in ("$contact", "fox")
     )
-    filled = Decoder(slotted, letter_bonus=2).decode(voice("call fox"), slots={"contact": ["fox"]})
-    plain = Decoder(whole, letter_bonus=2).decode(voice("call fox"))
+    filled = Decoder(slotted, letter_bonus=2, unigram_discount=0).decode(voice("call fox"), slots={"contact": ["fox"]})
+    plain = Decoder(whole, letter_bonus=2, unigram_discount=0).decode(voice("call fox"))
     assert filled.cost == pytest.approx(plain.cost, abs=1e-3)
 
 

@@ -25,8 +25,9 @@ def test_a_new_word_costs_what_it_would_in_a_rebuilt_graph(voice):
     model, scores = ngram(["the cat sat on the jumbo mat"], order=1), voice("the jumbo cat")
     rebuilt = voice.compile(lm=model)
     lacking = voice.compile(lm=model.restrict([word != "jumbo" for word in model.words]))
-    result = Decoder(lacking, letter_bonus=2).decode(scores, words={"jumbo": "like mat"})
-    assert result.cost == pytest.approx(Decoder(rebuilt, letter_bonus=2).decode(scores).cost, abs=1e-3)
+    options = {"letter_bonus": 2, "unigram_discount": 0}  # the two graphs' letters and mean costs differ
+    result = Decoder(lacking, **options).decode(scores, words={"jumbo": "like mat"})
+    assert result.cost == pytest.approx(Decoder(rebuilt, **options).decode(scores).cost, abs=1e-3)
 
 
 def test_every_variant_gives_the_written_form(voice, books, write):

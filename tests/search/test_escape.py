@@ -8,6 +8,7 @@ from search_support import CHARACTERS, PIECES, SENTENCES, ngram, speak
 from transducer_support import echo_model, frames_of
 
 from wfst_asr import Decoder, compile_graph
+from wfst_asr.lm.prune import prune
 
 FOREIGN = "but such a queer thing never happens"
 WIDE = {"beam": math.inf, "max_active": 10**6}
@@ -62,6 +63,35 @@ def test_each_letter_earns_the_bonus_but_not_in_a_closed_vocabulary(spoken):
         assert plain - rewarded == pytest.approx(earned, abs=1e-3)
 
 
+def test_the_discount_moves_unigram_costs_towards_their_mean_but_not_in_a_closed_vocabulary(spoken):
+    (graph, say), model, words = spoken, prune(ngram(), order=1), ["the", "london", "city"]
+    costs = dict(zip(model.words, model.cost[model.level(1)].tolist(), strict=True))
+    mean = np.average(finite := [cost for cost in costs.values() if cost < 99], weights=np.exp(np.negative(finite)))
+    for closed, share in ((False, 0.7), (True, 0)):
+        options = {"lm_weight": 0.4, "escape_cost": 0, "unknown_cost": 50, "closed_vocabulary": closed}
+        plain, less = (Decoder(graph, unigram_discount=x, **options).decode(say(" ".join(words))) for x in (0, 0.7))
+        assert plain.cost - less.cost == pytest.approx(0.4 * share * sum(costs[w] - mean for w in words), abs=1e-3)
+
+
+def test_a_new_word_is_discounted_as_a_known_word_of_its_cost_is(spoken):
+    graph, say = spoken
+    twin = graph.words[int(np.argmin(abs(graph.language.word_costs - graph.language.new_word_cost())))]
+
+    def gain(entry):
+        decoders = (Decoder(graph, unigram_discount=x, escape_cost=0, unknown_cost=50) for x in (0, 1))
+        return np.subtract(*(decoder.decode(say("jumbo"), words=entry).cost for decoder in decoders))
+
+    assert gain(["jumbo"]) == pytest.approx(gain({"jumbo": f"like {twin}"}), abs=1e-3)
+    assert gain(["jumbo"]) > 0.01
+
+
+def test_a_word_that_is_only_listed_gains_no_place_by_the_discount():
+    model = ngram(order=1)
+    model.cost[1 + model.words.index("mat")] = 99 * math.log(10)
+    decoder = Decoder(compile_graph(tokens=CHARACTERS, lm=model), unigram_discount=1, escape_cost=0, unknown_cost=50)
+    assert decoder.decode(speak("the mat", doubt={4: {"C": 3}})).text == "the cat"
+
+
 def test_a_high_unknown_cost_still_keeps_to_the_vocabulary():
     graph, scores = compile_graph(tokens=CHARACTERS, lm=ngram()), speak("zall the zat", margin=6)
     assert Decoder(graph, unknown_cost=1000, **WIDE).decode(scores).text == "call the cat"
@@ -79,6 +109,16 @@ def test_a_transducer_escapes_too():
     cost = Decoder(model=model).decode(frames_of(FOREIGN)).cost
     found = Decoder(graph, model=model, lm_weight=0.5, ilm_weight=0, unknown_cost=3).decode(frames_of(FOREIGN))
     assert (found.text, found.cost) == (FOREIGN, pytest.approx(cost + 0.5 * 3, abs=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"), [("the cat", 2), (f"the cat sat {FOREIGN}", 5), (f"{FOREIGN} the cat the cat", 4), (FOREIGN, 0)]
+)
+def test_only_the_tokens_of_the_ngrams_own_words_earn_their_bonus(text, tokens):
+    graph = compile_graph(model=(model := echo_model()), lm=ngram(["the cat the cat sat"] * 9))
+    options = {"lm_weight": 0.5, "ilm_weight": 0, "letter_bonus": 3, "escape_cost": 0.1, "unknown_cost": 4}
+    plain, more = (Decoder(graph, model=model, token_bonus=x, **options).decode(frames_of(text)) for x in (0, 0.01))
+    assert (plain.cost - more.cost) / 0.01 == pytest.approx(tokens, abs=0.1)
 
 
 def test_an_ngram_that_lacks_many_words_but_has_rivals_for_them_gets_less_weight():

@@ -99,9 +99,8 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     if not (ngram and costs):
         return PreparedList(texts, phrases=automaton, guessed=variants.guessed)
 
-    # A word that the graph lacks must not profit by the letter bonus, or a high `lm_weight` would be a bias too.
-    profit = (known < 0) * np.maximum(0, ngram.letter_bonus(options) * lengths - costs.ahead)
-    lm_words, ahead, net = costs.lm_words, costs.ahead + profit, costs.net + profit
+    surcharge = (known < 0) * _surcharges(graph, options, costs.ahead - ngram.letter_bonus(options) * lengths)
+    lm_words, ahead, net = costs.lm_words, costs.ahead + surcharge, costs.net + surcharge
     promised = phrases.most(boosts) / options.lm_weight
     promised = np.minimum(promised, ahead + MAX_CREDIT * min(options.beam, _NEVER) / options.lm_weight)
     is_carrier = phrases.most((phrases.weights == 0) * 1.0) > 0  # one that the graph lacks can be heard only here
@@ -111,6 +110,15 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
     suppressed = tree if ngram.spelling and (shares < 0).any() else None
     return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
+
+
+def _surcharges(graph: Graph, options: Options, costs: Floats) -> Floats:
+    """Return what to add to the costs of words that the graph lacks, so that no `lm_weight` makes them a bargain.
+
+    A high one must not multiply their letter bonuses, nor a low one waive the cost that their bonuses were set against.
+    """
+    usual = graph.model_defaults.ngram.lm_weight if graph.language.has_open_ngram(options) else 0
+    return np.maximum(costs, 0) * max(1, usual / options.lm_weight) - costs
 
 
 def _bonuses(graph: Graph, phrases: SplitPhrases, lengths: NDArray[Any], costs: Floats) -> Floats:

@@ -49,8 +49,7 @@ class Context:
 
     def __init__(self, graph: Graph, options: Options) -> None:
         self.origin, self.options = graph, options
-        self._saved = wildcard_words(graph) | ({SAVED: new_words(graph, graph.added, SAVED)} if graph.added else {})
-        self._saved |= default_slots(graph, pronunciations(graph, ()))
+        self._saved = wildcard_words(graph) | self._saved_words() | default_slots(graph, pronunciations(graph, ()))
         self._lists = _Lists()
         self._assemble(None)
 
@@ -98,9 +97,13 @@ class Context:
         return self.but(bias=[])
 
     def with_options(self, options: Options) -> Self:
-        """Return the same lists for a search with other options, on which the bonuses of bias phrases depend."""
+        """Return the same lists for a search with other options, on which the costs of words and phrases depend."""
         other = copy(self)
         other.options = options
+        other._saved = self._saved | other._saved_words()
+        if self.words and self.origin.language.has_open_ngram(options):
+            other._lists = other._lists._replace(words=other._prepare_words(self.words))
+        other._assemble(self)
         return other.but(bias=self.phrases or None)
 
     @property
@@ -135,9 +138,13 @@ class Context:
     def _same(self, other: "Context", *names: str) -> bool:
         return all(getattr(self._lists, name) is getattr(other._lists, name) for name in names)
 
+    def _saved_words(self) -> dict[int, PreparedList]:
+        added = self.origin.added
+        return {SAVED: new_words(self.origin, self.options, added, SAVED)} if added else {}
+
     def _prepare_words(self, entries: list[Entry]) -> NewWords:
         defaults = default_slots(self.origin, pronunciations(self.origin, entries), by_word(entries)) if entries else {}
-        return NewWords(entries, *with_words(self.origin, entries, NEW), defaults)
+        return NewWords(entries, *with_words(self.origin, self.options, entries, NEW), defaults)
 
     def _prepare_slots(self, slots: Mapping[str, SlotLike]) -> Filling:
         """Fill the slots that are named, and leave the others as they were. Naming none takes all lists away."""

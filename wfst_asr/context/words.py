@@ -16,7 +16,7 @@ from wfst_asr.context.lists import (
     unit_bonuses,
 )
 from wfst_asr.errors import FormatError, UnsupportedError
-from wfst_asr.graph import Graph
+from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import assemble, compose_as_trees, with_glued_words
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import OPEN, EntryCosts, GrammarLanguage, NGramLanguage
@@ -33,21 +33,21 @@ def add_words(graph: Graph, words: WordsLike, encoding: str = "utf-8") -> Graph:
     if isinstance(graph.language, GrammarLanguage):
         return replace(_with_variants(graph, graph.language, entries), pronunciations=(*graph.pronunciations, *entries))
     added = tuple({entry[:4]: entry for entry in (*graph.added, *entries)}.values())
-    said = set(map(fold, with_words(graph, added, SAVED)[0].texts))  # what could not be used later is named now
+    said = set(map(fold, with_words(graph, graph.defaults, added, SAVED)[0].texts))  # faults are named now
     return replace(graph, added=tuple(entry for entry in added if fold(entry.text) in said))
 
 
-def with_words(graph: Graph, entries: Sequence[Entry], number: int) -> tuple[PreparedList, Graph]:
+def with_words(graph: Graph, options: Options, entries: Sequence[Entry], number: int) -> tuple[PreparedList, Graph]:
     """Return the list and the graph that take these words. An n-gram gains words; a grammar, only pronunciations."""
     graph.require_lexicon("new words")
     if isinstance(graph.language, GrammarLanguage):
         return EMPTY, _with_variants(graph, graph.language, entries)
     if entries and not isinstance(graph.language, NGramLanguage):
         raise UnsupportedError(f"{graph.path}: this graph has no place for new words; compile one with --lm")
-    return new_words(graph, entries, number) if entries else EMPTY, graph
+    return new_words(graph, options, entries, number) if entries else EMPTY, graph
 
 
-def new_words(graph: Graph, entries: Sequence[Entry], number: int) -> PreparedList:
+def new_words(graph: Graph, options: Options, entries: Sequence[Entry], number: int) -> PreparedList:
     """Prepare words for an n-gram graph."""
     assert isinstance(graph.language, NGramLanguage)
     given = by_word(entries)
@@ -56,11 +56,12 @@ def new_words(graph: Graph, entries: Sequence[Entry], number: int) -> PreparedLi
     variants = pronounce(graph, texts, firsts, given, "new words")
     if variants.failures:
         lost = {fold(texts[index]) for index in variants.failures}
-        return new_words(graph, [entry for entry in entries if fold(entry.text) not in lost], number)
+        return new_words(graph, options, [entry for entry in entries if fold(entry.text) not in lost], number)
     known = graph.words.find_all(texts)
     models = np.array([_known(graph, e) if e.like else word for e, word in zip(firsts, known, strict=True)], np.int32)
     lm_words, ahead, net = graph.language.entry_costs(models, graph.language.new_word_cost(len(texts)))
     extra = -np.log(positive_weights(firsts))
+    extra -= (lm_words == graph.language.unknown_word) * graph.language.discounts(ahead, options)  # as a known word's
     credit = 0.0
     if not graph.language.has_vocabulary:  # being listed then earns nothing by itself, so it earns a bias word's bonus
         extra -= np.minimum(unit_bonuses(graph, variants), MAX_NEW_WORD_BONUS)

@@ -3,7 +3,7 @@
 No change is kept that makes the decoder surer of its wrong words.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Unpack
 
 from wfst_asr.acoustic.model import ModelLike
@@ -23,7 +23,9 @@ from wfst_asr.lattice.confidence import Calibration
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
 _ENOUGH_WORDS = 500  # fewer may hold no hard spot, and then any beam looks wide enough
-_TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1}
+_TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1, "token_bonus": 0.5}
+_OPEN_STEPS = {"letter_bonus": 0.5, "unigram_discount": 0.3}
+_LIMITS = {option.name: option.metadata["range"] for option in fields(Options)}
 _FACTORS = ("lm_weight", "bias_weight")  # their steps multiply
 _STEP_SIZES = (1, 0.5, 0.25)
 _ATTENTION = "attention"  # the kind of a graph that has the options of such a model
@@ -88,7 +90,7 @@ def _steps(trials: Trials, graph: Graph, options: Options) -> dict[str, float]:
     if graph.language.has_vocabulary:
         steps = {"lm_weight": 1.5, "word_bonus": max(1.0, options.lm_weight)}
         if graph.language.is_open(options):
-            steps |= {"unknown_cost": 4.0} | ({} if graph.kind == _ATTENTION else {"letter_bonus": 0.5})
+            steps |= {"unknown_cost": 4.0} | ({} if graph.kind == _ATTENTION else _OPEN_STEPS)
         steps |= {name: _TOPOLOGY_STEPS[name] for name in own}
     elif own:
         steps = {"blank_penalty": _TOPOLOGY_STEPS["blank_penalty"]}
@@ -101,8 +103,8 @@ def _rounded(value: float) -> Any:
 
 def _moved(graph: Graph, options: Options, name: str, step: float, size: float, held: set[str]) -> Options:
     if name not in _FACTORS:
-        value = getattr(options, name) + size * step
-        return options.replace(**{name: _rounded(max(value, 0) if name == "ilm_weight" else value)})
+        value, (least, most) = getattr(options, name) + size * step, _LIMITS[name]
+        return options.replace(**{name: _rounded(min(max(value, least), most))})
     scaled = {name}
     if name == "lm_weight" and not graph.topology.is_peaky:  # an HMM's costs grow with the weight
         scaled |= {"beam", "lattice_beam"} - held

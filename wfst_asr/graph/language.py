@@ -28,6 +28,8 @@ NEW_WORDS_SHARE = 0.05  # but all of them together take no more of the probabili
 # own words have failed; none would keep it alive beside every word.
 _UNKNOWN_AHEAD = 6.0
 
+_RAREST = 20.0  # a word that costs more is discounted no further, so one that is only listed stays out of results
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -81,9 +83,13 @@ class Language:
         """Tell whether a word that it lacks may be spelled out wherever a word may stand."""
         return bool(self.spelling) and OPEN in self.calls and not options.closed_vocabulary
 
+    def has_open_ngram(self, options: Options) -> bool:
+        """Tell whether an n-gram competes with the model's own words. Only then do its bonuses and escapes apply."""
+        return self.has_vocabulary and self.is_open(options)
+
     def letter_bonus(self, options: Options) -> float:
         """Return what the search takes off the graph's cost for each letter."""
-        return options.letter_bonus if self.has_vocabulary and self.is_open(options) else 0.0
+        return options.letter_bonus if self.has_open_ngram(options) else 0.0
 
     def slot_costs(self, slot: str, costs: Floats) -> EntryCosts:
         return EntryCosts(self.words.find(slot), costs, costs)
@@ -103,7 +109,7 @@ class Language:
             "unknown_cost": options.unknown_cost - self.unknown_cost,  # the n-gram adds only what the context says
             "unknown_ahead": _UNKNOWN_AHEAD,
             "letter_bonus": self.letter_bonus(options),
-            "escape_cost": options.escape_cost if self.has_vocabulary and self.is_open(options) else 0,
+            "escape_cost": options.escape_cost if self.has_open_ngram(options) else 0,
             "first_escaped_cost": options.unknown_cost,
         }
 
@@ -152,6 +158,25 @@ class NGramLanguage(Language):
         rank = min(NEW_WORD_RANK, len(costs) // 2)
         return max(float(np.partition(costs, rank)[rank]), math.log(count / NEW_WORDS_SHARE))
 
+    def discounts(self, costs: Floats, options: Options) -> Floats:
+        """Return what is taken off the cost of words with these unigram costs.
+
+        A model that spells has learnt how common words are. To charge for that again would trade its rare words for
+        common ones, so the n-gram is there mostly for what the context says.
+        """
+        share = options.unigram_discount * self.has_open_ngram(options)
+        return share * (np.minimum(costs, _RAREST) - self._mean_cost)
+
+    def word_discounts(self, words: Ints, options: Options) -> Floats:
+        """Return the `discounts` of words by number. <unk> and the slots stand for many, and have none; nor has -1."""
+        is_class = np.isin(words, [-1, self.unknown_word, *map(self.words.find, self.slots)])
+        return np.where(is_class, 0, self.discounts(self.word_costs[words], options))
+
+    @cached_property
+    def _mean_cost(self) -> float:
+        costs = self.word_costs[self.word_costs < np.inf]
+        return float(np.average(costs, weights=np.exp(costs.min() - costs)))
+
     def describe(self) -> dict[str, Any]:
         if not self.ngram:
             return super().describe() | {"language_model": "n-gram, composed in full"}
@@ -161,6 +186,12 @@ class NGramLanguage(Language):
     def search_fields(self) -> dict[str, Any]:
         refunds = {"word_costs": pointer(self.word_costs)} if self.ngram and self.composed_order == 1 else {}
         return super().search_fields() | refunds
+
+    def search_options(self, options: Options) -> dict[str, Any]:
+        if not (options.unigram_discount and self.has_open_ngram(options)):
+            return super().search_options(options)
+        discounts = self.word_discounts(np.arange(len(self.words), dtype=np.int32), options)
+        return super().search_options(options) | {"discounts": pointer(discounts.astype(np.float32))}
 
     def parts(self) -> tuple[dict[str, Any], Groups]:
         settings, groups = super().parts()

@@ -36,6 +36,8 @@ class Options:
     closed_vocabulary: bool = _option(False, "Never spell out a word that the graph lacks.", 0)
     unknown_cost: float = _option(0.0, "The language model's cost of a spelled-out word, besides its letters.")
     letter_bonus: float = _option(0.0, "Taken off an n-gram's cost for each letter, if words may be spelled out.")
+    token_bonus: float = _option(0.0, "Taken off a transducer's cost for each token, wherever `letter_bonus` is.")
+    unigram_discount: float = _option(0.0, "Move each word's unigram cost this share of the way to the mean.", 0, 1)
     escape_cost: float = _option(0.0, "The cost of leaving an n-gram for the model's own words; 0 forbids it.", 0)
     bias_weight: float = _option(1.0, "Multiplies every bias phrase's bonus.", 0)
     reject_threshold: float = _option(1.0, "Refuse a grammar's sentence whose mismatch is above this.", 0, math.inf)
@@ -77,6 +79,8 @@ class OptionChanges(TypedDict, total=False):
     closed_vocabulary: bool | None
     unknown_cost: float | None
     letter_bonus: float | None
+    token_bonus: float | None
+    unigram_discount: float | None
     escape_cost: float | None
     bias_weight: float | None
     reject_threshold: float | None

@@ -184,7 +184,7 @@ class Ctc(Topology):
 class Transducer(Ctc):
     """CTC with no repeat rule. Its search takes the encoder's frames, and counts predictor contexts as hypotheses."""
 
-    name, weights, tokens_each = "transducer", ("blank_penalty", "ilm_weight"), 100
+    name, weights, tokens_each = "transducer", ("blank_penalty", "ilm_weight", "token_bonus"), 100
 
     @property
     def frame_width(self) -> None:

@@ -45,7 +45,7 @@ class SearchGraph:
         self._fields = {"cells": pointer(cells, "Cell"), "start": start, "returns": pointer(returns)}
         self._fields |= graph.topology.search_fields() | graph.language.search_fields()
         self.struct = ffi.new("SearchGraph *", self._fields)
-        settings = {
+        self._settings = {
             **{name: getattr(options, name) for name in _AS_THEY_ARE},
             **graph.language.search_options(options),
             "look_ahead": 0 if graph.topology.is_peaky else int(options.look_ahead),
@@ -53,7 +53,7 @@ class SearchGraph:
             "lattice_beam": min(options.lattice_beam, options.beam, WIDEST_BEAM),
             "max_active": int(min(graph.topology.tokens_each * options.max_active, 2**31 - 1)),
         }
-        self.options_struct = ffi.new("Options *", settings)
+        self.options_struct = ffi.new("Options *", self._settings)
 
 
 class Search:

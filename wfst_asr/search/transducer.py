@@ -92,6 +92,7 @@ class TransducerSearch(Search):
         super().__init__(search_graph)
         self._networks, self._transducer, self._n_tokens = networks, transducer, networks.n_tokens
         self._durations, self._ilm_weight = list(transducer.durations), options.ilm_weight
+        self._token_bonus = options.token_bonus * search_graph.graph.language.has_open_ngram(options)
         if len(self._durations) > lib.MAX_DURATIONS:
             raise FormatError(f"the model has over {lib.MAX_DURATIONS} durations; use one with fewer")
         size = getattr(transducer, "context_size", None)
@@ -202,15 +203,15 @@ class TransducerSearch(Search):
         return [known[context.id] for context in contexts]
 
     def _with_bonuses(self, states: Sequence[Any], counts: list[int], sources: list[Any]) -> list[_State]:
-        """Give each state what is taken off the cost of each next token: the internal LM's cost, and the source's."""
+        """Give each state what is taken off the cost of each next token: its bonus, and the subtracted LMs' costs."""
         source, size = self._networks.source, self._n_tokens
-        if not (self._ilm_weight or source):
+        if not (self._token_bonus or self._ilm_weight or source):
             return list(map(_State, states, counts))
-        bonuses: NDArray[Any] = np.zeros((len(states), size), np.float32)
+        bonuses: NDArray[Any] = np.full((len(states), size), self._token_bonus, np.float32)
         if self._ilm_weight:  # the internal LM is the joiner's choice among the tokens but the blank, in silence
             logits = self._join(self._silence, states)[:, :size].copy()
             logits[:, self._transducer.blank] = -np.inf
-            bonuses = -self._ilm_weight * np.maximum(_log_softmax(logits), _LEAST_LOG_PROB)
+            bonuses -= self._ilm_weight * np.maximum(_log_softmax(logits), _LEAST_LOG_PROB)
         if source:
             bonuses -= np.array([source.costs(state, size) for state in sources])
         return list(map(_State, states, counts, sources, bonuses))

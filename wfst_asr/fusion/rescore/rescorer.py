@@ -20,6 +20,7 @@ from wfst_asr.context.lists import BIAS
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph
 from wfst_asr.graph.graph import MAX_WORDS
+from wfst_asr.graph.language import NGramLanguage
 from wfst_asr.io.files import StrPath
 from wfst_asr.lattice.arcs import WordArcs, expand
 from wfst_asr.lexicon import WordTable
@@ -144,6 +145,9 @@ def _first_costs(details: PathDetails) -> tuple[WordArcs, Costs]:
     whole = (arcs["graph"].astype(float) + bonuses) / options.lm_weight
     letters = np.array([*(len(entry.text.replace(" ", "")) for entry in alternatives.entries), 0])
     whole += language.letter_bonus(options) * letters[arcs["word"]]
+    if isinstance(language, NGramLanguage):  # a word keeps its discount, and gains it if it was spelled out
+        known = language.words.find_all([*(entry.text for entry in alternatives.entries), UNKNOWN])
+        whole += language.word_discounts(known, options)[arcs["word"]]
     if not language.ngram:
         return arcs, whole
     rows = [[language.words.find(e.symbol) if _is_listed(e) else e.spans[-1].word] for e in alternatives.entries]

@@ -24,7 +24,7 @@ class ModelDefaults(NamedTuple):
 
 
 _CHARACTERS = ModelDefaults(
-    Options(beam=8, lm_weight=0.5, unknown_cost=4, letter_bonus=2.7, escape_cost=5),
+    Options(beam=8, lm_weight=0.5, unigram_discount=0.2, letter_bonus=2.6, unknown_cost=4, escape_cost=8),
     grammar.CHARACTERS,
     bias.CHARACTERS,
     confidence="characters",
@@ -32,7 +32,9 @@ _CHARACTERS = ModelDefaults(
     free=Options(beam=10, lm_weight=0.5),
 )
 _PIECES = _CHARACTERS._replace(
-    ngram=_CHARACTERS.ngram.replace(lm_weight=0.2, letter_bonus=2.9),
+    ngram=_CHARACTERS.ngram.replace(
+        lm_weight=0.25, unigram_discount=0.8, letter_bonus=2.4, unknown_cost=0, escape_cost=6
+    ),
     least_trust=1,
     grammar=grammar.PIECES,
     bias=bias.PIECES,
@@ -41,7 +43,14 @@ _PIECES = _CHARACTERS._replace(
 _TRANSDUCER = _PIECES._replace(
     # With a wider `context_share` or a higher bonus, Parakeet makes up fluent sentences in noise.
     ngram=_PIECES.ngram.replace(
-        beam=14, context_share=0.3, max_active=6, lm_weight=0.3, ilm_weight=0.1, letter_bonus=0.8, escape_cost=9
+        beam=14,
+        context_share=0.3,
+        max_active=6,
+        lm_weight=0.22,
+        token_bonus=0.8,
+        letter_bonus=0,
+        unknown_cost=2,
+        escape_cost=9,
     ),
     least_trust=0.5,
     grammar=grammar.TRANSDUCER,
@@ -53,8 +62,17 @@ _TRANSDUCER = _PIECES._replace(
 _STATELESS = _TRANSDUCER._replace(
     grammar=grammar.STATELESS,
     ngram=_TRANSDUCER.ngram.replace(
-        context_share=0.4, max_active=12, lm_weight=0.5, ilm_weight=0.25, letter_bonus=1, escape_cost=11
+        context_share=0.4,
+        max_active=12,
+        lm_weight=0.32,
+        ilm_weight=0.2,
+        unigram_discount=0.45,
+        token_bonus=0.9,
+        letter_bonus=-0.7,
+        unknown_cost=7,
+        escape_cost=5,
     ),
+    least_trust=0.8,
 )
 _HYBRID = ModelDefaults(
     Options(beam=15, max_active=7000),

@@ -19,8 +19,8 @@ class BiasDefaults(NamedTuple):
     promise_per_unit: float = 0.0  # and then for each letter
 
 
-CHARACTERS = BiasDefaults(per_unit=5.6, free_per_unit=3.9, slack=1.6, half=12, common_share=0.45)
-PIECES = CHARACTERS._replace(per_unit=4.4, free_per_unit=3.6)
+CHARACTERS = BiasDefaults(per_unit=6, free_per_unit=4.2, slack=2, half=12, common_share=0.45)
+PIECES = CHARACTERS._replace(per_unit=4.4, free_per_unit=3.6, slack=1.6)
 # A predictor will make up any word for about 15 nats, so its bonuses level off below that.
 TRANSDUCER = BiasDefaults(
     per_unit=4, free_per_unit=4.7, half=4, common_share=0.45, crowding=0.15, first_promise=3, promise_per_unit=2

@@ -12,6 +12,7 @@ from wfst_asr.writing import has_unspaced
 
 UNSPACED_WIDENING = 5
 
+_UNSPACED_UNKNOWN_COST = 4  # with less, the n-gram's own words fall apart into characters that are spelled out
 _ENGLISH_ENTROPY = 2.9  # nats a letter, in the vocabularies for which each model's `letter_bonus` was chosen
 _CROWDED_VOCABULARY = 1000  # with so many words, half of those that it lacks sound like one that it has
 _HARMLESS_RISK = 0.02  # above this, the weights fall in proportion
@@ -21,10 +22,14 @@ def fitted(defaults: ModelDefaults, words: Sequence[str], word_costs: NDArray[np
     """`word_costs` are the n-gram's out of context, and `letters` spell all of its words."""
     options = defaults.ngram
     trust = max(_HARMLESS_RISK / max(_risk(word_costs), _HARMLESS_RISK), defaults.least_trust)
+    scale = (
+        _entropy(letters) / _ENGLISH_ENTROPY if options.letter_bonus > 0 else 1
+    )  # a penalty only offsets `token_bonus`
     options = options.replace(
         lm_weight=round(trust * options.lm_weight, 2),
         ilm_weight=round(trust * options.ilm_weight, 2),
-        letter_bonus=round(options.letter_bonus * _entropy(letters) / _ENGLISH_ENTROPY, 1),
+        token_bonus=round(trust * options.token_bonus, 2),
+        letter_bonus=round(options.letter_bonus * scale, 1),
     )
     return _widened(options) if has_unspaced("".join(words)) else options
 
@@ -55,4 +60,5 @@ def _widened(options: Options) -> Options:
         label_share=options.label_share / UNSPACED_WIDENING,
         context_share=options.context_share / UNSPACED_WIDENING,
         max_active=min(options.max_active, 500),
+        unknown_cost=max(options.unknown_cost, _UNSPACED_UNKNOWN_COST),
     )

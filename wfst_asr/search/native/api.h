@@ -57,6 +57,7 @@ typedef struct {
     float letter_bonus;    /* earned by each letter, but for those spelled out in an escape */
     float escape_cost;     /* of leaving the n-gram for the model's own words, and of coming back; 0 forbids it */
     float first_escaped_cost; /* of an escape's first word; the others are free */
+    const float *discounts;   /* by the n-gram's word: taken off its cost; or NULL */
 } Options;
 
 /* A graph made at run time. entries[context] is where a CALL of its number enters it, or -1. */

@@ -19,7 +19,7 @@ typedef void Arrive(Search *search, Token *token, const PendingLetters *pending)
 /* A token that has escaped comes back to the n-gram, with no history, as it starts one of the graph's words. */
 INLINE void come_back(const Search *search, Token *token) {
     if (RARELY(token->lm_state == MAY_COME_BACK)) {
-        add_graph_cost(token, search->options.lm_weight * search->options.escape_cost);
+        add_graph_cost(token, search->options.lm_weight * search->options.escape_cost - search->label_bonus);
         token->lm_state = 0;
     }
 }

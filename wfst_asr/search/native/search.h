@@ -130,6 +130,7 @@ struct Search {
     Candidates loops, moves, untried;
     WantedColumns wanted;
     Predictor *predictor; /* or NULL */
+    float label_bonus;    /* of the transducer's label that is being spelled; only the n-gram's words earn it */
     Label *labels;
     int32_t n_labels;
 
@@ -169,6 +170,7 @@ INLINE bool is_spelling(const State *state) { return state == SPELLING || state 
 
 /* The `lm_state` of a token that has escaped from the n-gram: within a word, and after it, when it may come back. */
 enum { ESCAPED = -1, MAY_COME_BACK = -2 };
+INLINE bool has_escaped(const Token *token) { return token->lm_state < 0; }
 
 /* scores.c: set `row` and `best_score`, or the status; then list its CTC columns within `beam`, cheapest first,
  * and tell whether it is flat. */

@@ -103,10 +103,11 @@ static void move_tokens(Search *search, const PredictorContext *from, PredictorC
     const int32_t n_contexts = predictor->n_next, n_tokens = search->next.n;
     to.cost = from->cost + move.cost - move.bonus;
     const int32_t index = find_context(predictor, to);
+    search->label_bonus = move.bonus;
     for (int32_t i = index < 0 ? -1 : from->place; i >= 0; i = predictor->links[i]) {
         Token token = search->current.at[i];
         token.cost += move.cost;
-        add_graph_cost(&token, token.lm_state == ESCAPED ? 0 : -move.bonus);
+        add_graph_cost(&token, has_escaped(&token) ? 0 : -move.bonus);
         token.last_label = (uint16_t)index;
         if (!(token.cost < search->next_cutoff))
             continue;
@@ -117,6 +118,7 @@ static void move_tokens(Search *search, const PredictorContext *from, PredictorC
         else
             spell_column(search, &token, move.column);
     }
+    search->label_bonus = 0;
     if (predictor->n_next > n_contexts && search->next.n == n_tokens) { /* the graph had no use for it */
         predictor->n_next--;
         predictor->table[predictor->next[index].place] = 0;

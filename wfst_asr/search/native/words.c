@@ -64,6 +64,8 @@ void prefetch_word_ends(Search *search, const Candidates *ends) {
 /* A word has a number for each of the result, the n-gram and the bias phrases. */
 static bool pay_for_word(Search *search, Token *token, int32_t word, int32_t lm_word, int32_t bias_word) {
     float cost = -search->options.word_bonus - advance_phrases(search, token, bias_word);
+    if (search->options.discounts)
+        cost -= search->options.lm_weight * search->options.discounts[lm_word];
     if (RARELY(token->lm_state == ESCAPED)) {
         int32_t no_history = 0;
         if (search->graph.lm && word != search->graph.unknown_word) /* a list's entry keeps its cost */
@@ -96,7 +98,7 @@ bool escape(const Search *search, Token *token) {
     if (token->lm_state == ESCAPED || options->escape_cost == 0)
         return false;
     const float change = token->backpointer ? options->escape_cost : 0; /* an utterance may begin either way */
-    add_graph_cost(token, options->lm_weight * (change + options->first_escaped_cost));
+    add_graph_cost(token, options->lm_weight * (change + options->first_escaped_cost) + search->label_bonus);
     token->lm_state = ESCAPED;
     start_spelling(search, token);
     return true;
@@ -156,7 +158,7 @@ bool spell_letter(Search *search, Token *token, int32_t letter) {
 bool end_utterance(const Search *search, Token *token) {
     const LmAutomaton *lm = search->graph.lm;
     float cost = final_cost(token->state);
-    if (lm && cost < INFINITY && token->lm_state >= 0)
+    if (lm && cost < INFINITY && !has_escaped(token))
         cost += lm_advance(lm, token->lm_state, lm->end_word, &token->lm_state);
     if (cost == INFINITY)
         return false;
