@@ -15,13 +15,15 @@ import numpy as np
 
 from benchmarks.books import BOOKS, HMM, Speech, books_graph, ctc_peer
 from benchmarks.common import DATA, ROOT, report
-from benchmarks.transducer import bias_lists, books, decode_all, encoded, search_model
+from benchmarks.transducer import MODELS, bias_lists, books, decode_all, encoded, search_model
+from benchmarks.weights import graph, searched, wer
 from wfst_asr import Decoder, Graph, InputWarning, compile_graph
 from wfst_asr.evaluate.wer import score
 from wfst_asr.io.lists import read_bias
 from wfst_asr.io.transcripts import read_transcripts
 from wfst_asr.lexicon import Lexicon, read_lexicon
 from wfst_asr.lm.load import load
+from wfst_asr.lm.prune import prune
 
 LISTS = sorted((DATA / "biasing").glob("test-*.tsv.gz"))
 JARGON = "B2B M&A P&L H1 H2 4K S3 EC2 IPv6 KPI ROI SLA CFO API SaaS EMEA CAPEX OKR Jira Okta Kafka Nginx GDPR Wi-Fi"
@@ -33,8 +35,8 @@ def rare_words() -> list[str]:
 
 def bias(part: str) -> None:
     """Decode with the books' trigram and each utterance's list. `speed` is in times real time, and includes preparing
-    each list. The second table is pyctcdecode's, with the same lists as hotwords. The totals of `ctc-char/test` were
-    seen once before the bonuses were settled on the tuning set.
+    each list. The second table is pyctcdecode's, with the same lists as hotwords. The totals of `ctc-char/test` had
+    been seen with earlier bonuses; these were chosen on the tuning sets.
     """
     tables, rare, rng = list(map(read_bias, LISTS)), rare_words(), random.Random(0)
     for name in ("ctc-char", "ctc-bpe", "librispeech-hmm"):
@@ -84,6 +86,21 @@ def intrusions(part: str) -> None:
         report(lm_weight=weight, orders=len(orders), in_orders=counts[0], in_silence=counts[1], b_wer=rate)
 
 
+def common(part: str) -> None:
+    """WER with no language model, and a list of 100 ordinary words that have nothing to do with the speech.
+
+    They are drawn from the commonest 300 words of the books, or from the next 2,700. The speech is `audio`.
+    """
+    ngram, rng = prune(load(BOOKS), order=1), random.Random(1)
+    ranked = [word.lower() for i in np.argsort(ngram.cost[ngram.level(1)]) if (word := ngram.words[i]).isalpha()]
+    lists = {"no list": None, "commonest": rng.sample(ranked[:300], 100), "next": rng.sample(ranked[300:3000], 100)}
+    folder = "audio" if part == "test" else "speech/tune"
+    references = read_transcripts(DATA / folder / "text")
+    for name in MODELS:
+        decoders = {key: Decoder(graph(name, "no LM"), bias=each, **searched(name)) for key, each in lists.items()}
+        report(model=name, **{key: wer(each, encoded(name, folder), references) for key, each in decoders.items()})
+
+
 def milliseconds(work: Callable[[], Any]) -> float:
     began = time.perf_counter()
     work()
@@ -131,16 +148,16 @@ def added(part: str) -> None:
             "added": (lacking, new),
             "rebuilt": (rebuilt, None),
         }
-        for case, (graph, extra) in cases.items():
+        for case, (each, extra) in cases.items():
             errors = score(
-                speech.references, speech.decode(Decoder(graph, model=speech.model, words=extra))[0], bias=words
+                speech.references, speech.decode(Decoder(each, model=speech.model, words=extra))[0], bias=words
             )
             wrong = errors.biased.substitutions + errors.biased.deletions
             report(data=name, words=case, recognised=100 - 100 * wrong / errors.biased.length, wer=errors.total.rate)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bias, transducers, intrusions, prepare, added)}
+    parts = {part.__name__: part for part in (bias, transducers, intrusions, common, prepare, added)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--set", default="test", choices=["tune", "test"])

@@ -5,8 +5,9 @@ import json
 import random
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import chain, combinations, cycle
 from operator import eq, not_
 from typing import Any
 
@@ -64,8 +65,18 @@ def orders(name: str, split: str, snr: int) -> list[tuple[np.ndarray, dict[str, 
     return [(x, {tag: text.strip() for tag, text in labels[key].items()}) for key, x in frames.items()]
 
 
-def calibration(results: list[tuple[Result, dict[str, str]]]) -> dict[str, float]:
-    accepted = [(result.confidence, result.tags == tags) for result, tags in results if result.matched]
+@cache
+def likely_texts(split: str) -> list[str]:
+    decoder = cafe("parakeet")
+    return [decoder.decode(x).nearest.lower() for x, _ in orders("parakeet", split, 24)]
+
+
+def calibration(results: list[tuple[Result, dict[str, str]]], texts: Iterable[str]) -> dict[str, float]:
+    accepted = [
+        (result.confidence, result.tags == tags and result.text.lower() == text)
+        for (result, tags), text in zip(results, texts, strict=False)
+        if result.matched
+    ]
     confidences, right = np.array(accepted, float).T
     gaps = np.bincount(np.minimum(confidences * BINS, BINS - 1).astype(int), confidences - right)
     error = np.abs(gaps).sum() / len(right)
@@ -75,9 +86,10 @@ def calibration(results: list[tuple[Result, dict[str, str]]]) -> dict[str, float
 def levels(args: argparse.Namespace) -> None:
     """The orders of `coffee` are mixed with the kitchen as Picovoice's benchmark does, and decoded with rejection on.
 
-    An order is right if all its slots are. The last three columns are of the accepted orders: the share that is right,
-    their mean confidence, and the mean gap between the two over ten equal bins. The zipformer's limit was chosen on the
-    tuning set after a first test run.
+    An order is right if all its slots are. Confidence is the chance that every word is right too. The orders have no
+    transcripts, so their words are model-labelled: those that Parakeet finds at 24 dB. The last three columns are of
+    the accepted orders: the share with the right slots and words, their mean confidence, and the mean gap between the
+    two over ten equal bins. The rival's lead and the zipformer's limit were set on the tuning set after test runs.
     """
     for name in args.models:
         decoder = cafe(name, **args.options)
@@ -88,25 +100,31 @@ def levels(args: argparse.Namespace) -> None:
                 snr_db=snr,
                 right=share(result.tags == tags for result, tags in results),
                 refused=sum(not result.matched for result, _ in results),
-                **calibration(results),
+                **calibration(results, likely_texts(args.split)),
             )
 
 
 def menus(args: argparse.Namespace) -> None:
-    """Two drinks are taken out of the coffee grammar, and all orders are decoded at 12 dB. Each drink goes once.
+    """Each pair of the ten drinks is taken out of the coffee grammar in turn, and all orders are decoded at 12 dB.
 
-    Orders for those drinks should be refused, and the others be right. Confidence is measured over the five menus.
+    Orders for those drinks should be refused, and the others be right. The rows are the three menus that refuse the
+    least, the one with the fewest others right, and all 45 together. Confidence is measured as in `noise levels`.
     """
     for name in args.models:
         every: list[tuple[Result, dict[str, str]]] = []
-        for pair in PAIRS:
+        refused, others = {}, {}
+        for pair in combinations(DRINKS, 2):
             decoder = cafe(name, pair, **args.options)
             results = [(decoder.decode(x), tags) for x, tags in orders(name, args.split, 12)]
-            refused = [[not r.matched for r, tags in results if tags["coffeeDrink"] == drink] for drink in pair]
-            others = [result.tags == tags for result, tags in results if tags["coffeeDrink"] not in pair]
-            report(model=name, without=list(pair), refused=list(map(share, refused)), others_right=share(others))
+            refused[pair] = [not result.matched for result, tags in results if tags["coffeeDrink"] in pair]
+            others[pair] = [result.tags == tags for result, tags in results if tags["coffeeDrink"] not in pair]
             every += results
-        report(confidence_of=name, **calibration(every))
+        worst = [*sorted(refused, key=lambda p: np.mean(refused[p]))[:3], min(others, key=lambda p: np.mean(others[p]))]
+        for pair in dict.fromkeys(worst):
+            report(model=name, without=list(pair), refused=share(refused[pair]), others_right=share(others[pair]))
+        totals = [share(chain.from_iterable(each.values())) for each in (refused, others)]
+        report(model=name, without="any two", refused=totals[0], others_right=totals[1])
+        report(confidence_of=name, **calibration(every, cycle(likely_texts(args.split))))
 
 
 def unrelated(args: argparse.Namespace) -> None:

@@ -21,7 +21,7 @@ from wfst_asr.lm.corpus import ENGLISH
 STORED = {"wav2vec2": "ctc-char", "parakeet-ctc": "ctc-bpe"}
 LICENCES = ("Apache-2.0", "GFDL-1.3", "GPL-2", "GPL-3", "LGPL-2.1", "MPL-1.1", "MPL-2.0")
 SPEECH = ("clean", "noisy", "AN4", "home")
-FIXED_WEIGHTS = {"unknown_cost": 5, "letter_bonus": 0, "escape_cost": 0}
+FIXED_WEIGHTS = {"unknown_cost": 5, "letter_bonus": 0, "unigram_discount": 0, "escape_cost": 0}
 
 Texts = dict[str, list[str]]
 
@@ -72,7 +72,7 @@ def table(name: str, tuned_speech: list[str], tuned_lms: list[str]) -> None:
     The n-grams are of the ten example sentences, of seven software licences, and books3. Clean speech is the
     test set of `ctc-char` or `ctc-bpe` or, for a transducer, `audio`. Noisy speech is a third of `speech/test` in
     kitchen noise at 6 dB. AN4 is letters and digits, and `home` is English commands; both leave out the clips that
-    chose the defaults. The weight of Parakeet CTC was lowered from 0.3 to 0.2 after its clean test set had been seen.
+    chose the defaults. These test sets had been seen with earlier defaults.
     """
     for speech in SPEECH:
         frames, texts = read_speech(name, speech)
@@ -87,9 +87,9 @@ def table(name: str, tuned_speech: list[str], tuned_lms: list[str]) -> None:
 
 
 def speed(name: str, *_: Any) -> None:
-    """The search with books3 on the clean test set, against one with no escape and no letter bonus. Best of nine."""
+    """The search with books3 on the clean test set, against one with no escape, bonus or discount. Best of nine."""
     frames, texts = read_speech(name, "clean")
-    decoders = {"default": {}, "no escape or bonus": FIXED_WEIGHTS}
+    decoders = {"default": {}, "plain": FIXED_WEIGHTS}
     decoders = {key: Decoder(graph(name, "books3"), **searched(name), **each) for key, each in decoders.items()}
     rounds = [
         [clock(lambda: [decoder.decode(x).text for x in frames.values()])[1] for decoder in decoders.values()]  # noqa: B023

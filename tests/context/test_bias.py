@@ -73,10 +73,45 @@ def test_the_bonus_acts_before_pruning_in_partial_final_and_nbest(decoder):
     )
 
 
+@pytest.mark.parametrize("lm", [None, ngram()], ids=["no n-gram", "a small n-gram"])
+def test_a_common_word_needs_more_evidence_than_a_rare_one_of_its_length(lm):
+    decoder = Decoder(compile_graph(tokens=CHARACTERS, lm=lm))
+    for word, doubt, is_heard in (("people", 5, False), ("people", 0.3, True), ("peeple", 5, True)):
+        scores = speak(f"z{word[1:]}", doubt={0: {"P": doubt}})
+        assert (decoder.decode(scores, bias=[word]).text.lower() == word) == is_heard
+
+
+def test_a_phrase_of_common_words_is_rarer_than_they_are():
+    decoder, scores = Decoder(compile_graph(tokens=CHARACTERS)), speak("little zeople", doubt={7: {"P": 3}})
+    assert decoder.decode(scores, bias=["little", "people"]).text.lower() == "little zeople"
+    assert decoder.decode(scores, bias=["little people"]).text.lower() == "little people"
+
+
+@pytest.mark.parametrize(
+    ("letters", "language", "is_common"),
+    [("", None, False), ("", "de", True), ("Ä", None, True), ("Ä", "en-GB", False), ("Ä", "german", True)],
+)
+def test_how_common_a_word_is_follows_the_language_or_else_the_models_letters(letters, language, is_common):
+    tokens = [*CHARACTERS, *letters]
+    decoder, scores = (
+        Decoder(compile_graph(tokens=tokens, language=language)),
+        speak("zerden", tokens, doubt={0: {"W": 5}}),
+    )
+    assert decoder.decode(scores, bias=["werden"]).text.lower() == ("zerden" if is_common else "werden")
+
+
 def test_weights_scale_the_bonus(decoder):
     scores = speak("call the cat", doubt={9: {"Z": 5}})
     heard = [decoder.decode(scores, bias={"Zat": weight}).text for weight in (0, 0.1, 3)]
     assert heard == ["call the cat", "call the cat", "call the Zat"]
+
+
+def test_the_first_letters_of_a_long_list_cannot_crowd_out_the_words_that_are_spelled():
+    rng, text = np.random.default_rng(0), "but such a queer thing never happens " * 3
+    entries = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) for _ in range(2000)]
+    decoder = Decoder(compile_graph(model=(model := echo_model()), lm=ngram()), model=model, max_active=2)
+    result = decoder.decode(frames_of(text.strip(), margin=7), bias=entries)
+    assert (result.complete, result.text) == (True, text.strip())
 
 
 def test_a_negative_weight_suppresses_even_if_the_word_could_be_spelled_out(decoder):

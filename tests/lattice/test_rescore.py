@@ -18,6 +18,7 @@ from lattice_support import (
 )
 
 from wfst_asr import Decoder, FormatError, UnsupportedError
+from wfst_asr.context.rarity import unigram_costs
 from wfst_asr.fusion.rescore import Rescorer
 
 HATS = (*TEXT, *["the hat sat on a zed"] * 20)
@@ -70,15 +71,19 @@ def biased_graph(kind, folder):
 
 
 def bonus_of(text, bias, graph):
-    """By the manual's formula, for words as common as these."""
+    """By the manual's formula."""
     total, words = 0.0, text.split()
     for phrase, weight in bias.items():
         parts = phrase.split()
         count = sum(words[i : i + len(parts)] == parts for i in range(len(words)))
         first, *others = (len(graph.lexicon.variants([part], {}).labels) for part in parts)
         lengths, defaults = [first, *(max(0.5, n - 3) for n in others)], graph.model_defaults
-        paid = sum(max(n - defaults.bias.slack, n / 4) / (1 + n / defaults.bias.half) for n in lengths)
-        each = defaults.bias.common_share * defaults.bias.per_unit * paid
+        paid = [max(n - defaults.bias.slack, n / 4) / (1 + n / defaults.bias.half) for n in lengths]
+        shares = [defaults.bias.grammar_share] * len(parts)
+        if graph.topology.is_peaky and graph.language.name == "n-gram":
+            costs = unigram_costs(graph, parts, graph.words.find_all(parts)) + 4 * (np.arange(len(parts)) > 0)
+            shares = np.clip((costs - 6) / (defaults.bias.rare_cost - 6), 0.1, 1)
+        each = defaults.bias.per_unit * np.dot(shares, paid)
         each *= 1 if graph.topology.is_peaky else defaults.ngram.lm_weight
         total += count * weight * (each if weight > 0 else 2 * graph.defaults.beam)
     return total

@@ -117,7 +117,7 @@ def test_a_transducer_escapes_too():
 def test_only_the_tokens_of_the_ngrams_own_words_earn_their_bonus(text, tokens):
     graph = compile_graph(model=(model := echo_model()), lm=ngram(["the cat the cat sat"] * 9))
     options = {"lm_weight": 0.5, "ilm_weight": 0, "letter_bonus": 3, "escape_cost": 0.1, "unknown_cost": 4}
-    plain, more = (Decoder(graph, model=model, token_bonus=x, **options).decode(frames_of(text)) for x in (0, 0.01))
+    plain, more = (Decoder(graph, model=model, token_bonus=x, **options).decode(frames_of(text)) for x in (0, 0.02))
     assert (plain.cost - more.cost) / 0.01 == pytest.approx(tokens, abs=0.1)
 
 

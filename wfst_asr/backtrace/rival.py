@@ -16,6 +16,8 @@ from wfst_asr.text import normalizer_for
 from wfst_asr.text.normalizer import NUMERIC, Readings, joined
 
 SLACK = 2  # letters that are added to a difference's length, so that a stray `a` or `uh` counts for little
+REPLACED = 0.85  # a word that is heard as another tells less than one that the sentence leaves out
+EXCUSED, EXCUSED_A_LETTER = 1.0, 0.25  # nats: what a rival's extra words may cost, and still be clear speech
 
 
 class Transcript(NamedTuple):
@@ -56,7 +58,10 @@ def lead(sentence: Transcript, rival: Transcript) -> float:
     for ours, theirs in _differences(sentence.words, rival.words):
         (cost, letters), (rival_cost, rival_letters) = sentence.around(ours), rival.around(theirs)
         # Each token costs something, so a transducer may pass over a long stretch for less than it takes to write it.
-        ratio = cost - rival_cost * min(1, letters / max(1, rival_letters))
+        # So the rival is excused its extra letters, but not the high cost of those that it makes of chatter.
+        extra = max(0, rival_letters - letters)
+        excused = min(rival_cost * extra / max(1, rival_letters), EXCUSED + EXCUSED_A_LETTER * extra)
+        ratio = (cost - rival_cost + excused) * (REPLACED if ours else 1)
         if ratio > most:
             pairs = product(sentence.readings(ours), rival.readings(theirs))
             most = max(most, ratio * min(_unlikeness(*pair) for pair in pairs))

@@ -17,10 +17,12 @@ from wfst_asr.context.lists import (
     entry_tree,
     length_bonuses,
     list_scale,
+    packed_with_promises,
     pronounce,
     spoken_lengths,
     subgraph_of,
 )
+from wfst_asr.context.rarity import FOLLOWING_COST, bonus_shares, unigram_costs
 from wfst_asr.errors import FormatError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.graph import MAX_WORDS
@@ -33,7 +35,7 @@ from wfst_asr.search.request import Phrases
 
 SUPPRESSION = 2.0  # beams for each unit of negative weight, which no clear speech makes up for
 UNKNOWN_COST = 7.0  # of a word that the graph lacks, above the log of its number of words; at least RARE_COST
-RARE_COST = 13.0  # a word that costs less earns less in proportion: the model knows it, and words like it abound
+RARE_COST = 13.0
 LEAST_LENGTH = 0.5  # of a short word inside a phrase, which must earn something to be looked for
 MAX_CREDIT = 2.0  # in beams: promising more would only keep hopeless words alive
 
@@ -90,9 +92,10 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     olabels = np.where(known < 0, BIAS * MAX_WORDS + np.arange(len(known)), known).astype(np.int32)
     texts = [given[fold(w)][0].text if fold(w) in given else w for w in phrases.words] if given else phrases.words
 
-    costs = ngram and ngram.entry_costs(known, max(RARE_COST, math.log(len(graph.words)) + UNKNOWN_COST))
+    unknown_cost = max(RARE_COST, math.log(len(graph.words)) + UNKNOWN_COST)
+    costs = ngram.entry_costs(known, unknown_cost) if ngram else None
     lengths = spoken_lengths(graph, variants)
-    bonuses = _bonuses(graph, phrases, lengths, costs.ahead if costs else np.zeros(len(known)))
+    bonuses = _bonuses(graph, phrases, lengths, known, costs)
     weight, suppression = options.bias_weight, SUPPRESSION * min(graph.defaults.beam, _NEVER)
     boosts, shares = phrases.item_shares(weight, list_scale(graph, len(entries)) * bonuses, suppression)
     automaton = Phrases(olabels[phrases.rows], phrases.offsets, shares)
@@ -106,8 +109,9 @@ def bias_phrases(graph: Graph, options: Options, entries: Sequence[Entry], given
     is_carrier = phrases.most((phrases.weights == 0) * 1.0) > 0  # one that the graph lacks can be heard only here
     unwanted = np.where((promised > 0) | (is_carrier & (known < 0)), 0, _NEVER)  # in the tree only to be suppressed
     costs = EntryCosts(lm_words, ahead - promised + unwanted, net + unwanted)
-    tree = entry_tree(graph, variants, olabels, costs, float(ahead.min()), options.lm_weight)
-    credit = options.lm_weight * max(0, float((promised - ahead).max()) + float(ahead.min()))
+    usual = float(ahead.min())
+    tree = packed_with_promises(graph, entry_tree(graph, variants, olabels, costs), usual, options.lm_weight)
+    credit = options.lm_weight * max(0, float((promised - ahead).max()) + usual)
     suppressed = tree if ngram.spelling and (shares < 0).any() else None
     return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), automaton, suppressed, variants.guessed)
 
@@ -121,13 +125,18 @@ def _surcharges(graph: Graph, options: Options, costs: Floats) -> Floats:
     return np.maximum(costs, 0) * max(1, usual / options.lm_weight) - costs
 
 
-def _bonuses(graph: Graph, phrases: SplitPhrases, lengths: NDArray[Any], costs: Floats) -> Floats:
-    """Return what each item of the phrases' `rows` earns, given each word's length and unigram cost."""
-    defaults, costs = graph.model_defaults.bias, costs[phrases.rows]
-    bonuses = length_bonuses(graph, np.maximum(lengths[phrases.rows] - WORD_DISCOUNT * phrases.follows(), LEAST_LENGTH))
-    if graph.language.has_vocabulary:
-        bonuses *= np.minimum(np.maximum(costs / RARE_COST, defaults.common_share), 1)
-    return bonuses + defaults.per_cost * np.maximum(0, costs - defaults.ceiling)
+def _bonuses(
+    graph: Graph, phrases: SplitPhrases, lengths: NDArray[Any], known: Ints, costs: EntryCosts | None
+) -> Floats:
+    """Return what each item of the phrases' `rows` earns, given each word's length, and its costs in an n-gram."""
+    defaults, follows = graph.model_defaults.bias, phrases.follows()
+    bonuses = length_bonuses(graph, np.maximum(lengths[phrases.rows] - WORD_DISCOUNT * follows, LEAST_LENGTH))
+    if not costs:
+        return defaults.grammar_share * bonuses
+    if defaults.rare_cost is None:
+        return bonuses + defaults.per_cost * np.maximum(0, costs.ahead[phrases.rows] - defaults.ceiling)
+    rarities = unigram_costs(graph, phrases.words, known)[phrases.rows] + FOLLOWING_COST * follows
+    return bonuses * bonus_shares(rarities, graph)
 
 
 def split_phrases(entries: Sequence[Entry]) -> SplitPhrases:

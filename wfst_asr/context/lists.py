@@ -13,7 +13,7 @@ from wfst_asr.graph import Graph
 from wfst_asr.graph.build import prefix_trees, sums_from_root
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import EntryCosts
-from wfst_asr.graph.packed import RETURN, Cells, make_arcs, pack, select
+from wfst_asr.graph.packed import RETURN, ArcList, Cells, make_arcs, pack, select
 from wfst_asr.graph.pronunciation import UserPronunciations, Variants
 from wfst_asr.io.lists import Entry
 from wfst_asr.io.slots import SlotList
@@ -95,24 +95,22 @@ def and_more(items: Sequence[str], shown: int) -> str:
     return f" and {len(items) - shown:,} more" if len(items) > shown else ""
 
 
-def entry_tree(
-    graph: Graph, variants: Variants, olabels: Ints, costs: EntryCosts, usual: float = 0.0, lm_weight: float = 0.0
-) -> Cells:
-    """Return a prefix tree of entries, in the graph's labels. Entry i ends as the word `olabels[i]`.
-
-    An entry that starts below the `usual` cost of a word has been promised a bonus. `lm_weight` is the search's,
-    if it is not the graph's own.
-    """
+def entry_tree(graph: Graph, variants: Variants, olabels: Ints, costs: EntryCosts) -> ArcList:
+    """Return a prefix tree of entries, in the graph's labels. Entry i ends as the word `olabels[i]`."""
     assert graph.lexicon
     owners, (lm_words, ahead, net) = variants.owners, costs
     ends = select(make_arcs(len(olabels), RETURN, net - ahead, lm_words, olabels), owners)
     paid = ahead[owners] + variants.costs + graph.topology.word_cost
     roots = np.zeros(len(owners), np.int32)
-    tree = prefix_trees(1, roots, variants.labels, variants.offsets, paid, ends, graph.lexicon.gap, graph.topology)
+    return prefix_trees(1, roots, variants.labels, variants.offsets, paid, ends, graph.lexicon.gap, graph.topology)
+
+
+def packed_with_promises(graph: Graph, tree: ArcList, usual: float, lm_weight: float) -> Cells:
+    """Pack a tree whose entries are promised a bonus if they start below the `usual` cost of a word."""
     if (first_promise := graph.model_defaults.bias.first_promise) is not None:
         # A search of few hypotheses would fill with first letters, so the rest of a bonus is promised letter by letter.
         promised = first_promise + graph.model_defaults.bias.promise_per_unit * sums_from_root(tree, 1)
-        least = usual - promised / (lm_weight or graph.defaults.lm_weight)
+        least = usual - promised / lm_weight
         withheld = np.maximum(0, least - sums_from_root(tree, tree.arcs["cost"]))
         withheld[0] = 0
         after = np.where(tree.arcs["label"] == RETURN, 0, withheld.take(tree.arcs["target"], mode="clip"))

@@ -8,6 +8,7 @@ from wfst_asr.context.lists import (
     FIRST_SLOT,
     MAX_LISTS,
     PreparedList,
+    entry_tree,
     positive_weights,
     pronounce,
     subgraph_of,
@@ -15,10 +16,10 @@ from wfst_asr.context.lists import (
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.grammar.slots import SlotRules
 from wfst_asr.graph import Graph
-from wfst_asr.graph.build import glued, prefix_trees
+from wfst_asr.graph.build import glued
 from wfst_asr.graph.graph import MAX_WORDS
 from wfst_asr.graph.language import GrammarLanguage
-from wfst_asr.graph.packed import RETURN, make_arcs, pack, select
+from wfst_asr.graph.packed import RETURN, pack
 from wfst_asr.graph.pronunciation import PronunciationModel, UserPronunciations, Variants
 from wfst_asr.io.lists import Entry
 from wfst_asr.io.slots import SlotList
@@ -80,17 +81,12 @@ def _filling(
     filling = {FIRST_SLOT + calls.index(word): PreparedList([]) for word in subsets}
     if variants is None or not len(variants.owners):
         return filling | {number: PreparedList(texts, slot=listed)}
-    weights, topology = positive_weights(entries), graph.topology
-    lm_words, ahead, net = graph.language.slot_costs(
-        slot, -np.log(weights / np.delete(weights, list(variants.failures)).sum())
-    )
-    ends = make_arcs(len(texts), RETURN, net - ahead, lm_words, number * MAX_WORDS + np.arange(len(texts)))
-    gap = graph.require_lexicon("slots").gap
+    weights, olabels = positive_weights(entries), number * MAX_WORDS + np.arange(len(texts), dtype=np.int32)
+    costs = graph.language.slot_costs(slot, -np.log(weights / np.delete(weights, list(variants.failures)).sum()))
 
     def subgraph(word: str, rows: Variants) -> Subgraph:
-        paid, roots = ahead[rows.owners] + rows.costs + topology.word_cost, np.zeros(len(rows.owners), np.int32)
-        tree = prefix_trees(1, roots, rows.labels, rows.offsets, paid, select(ends, rows.owners), gap, topology)
-        tree = glued(tree, tree.arcs["label"] == RETURN, topology) if word in rules.glued else tree
+        tree = entry_tree(graph, rows, olabels, costs)
+        tree = glued(tree, tree.arcs["label"] == RETURN, graph.topology) if word in rules.glued else tree
         return subgraph_of(graph, word, pack(tree, [0])[0])
 
     if subsets:

@@ -29,11 +29,8 @@ def wildcard_words(graph: Graph) -> dict[int, PreparedList]:
     costs = LETTER_COST * np.array([len(word) for word in words])
     costs += np.logaddexp.reduce(-costs)
     olabels = number * MAX_WORDS + np.arange(len(costs), dtype=np.int32)
-    return {
-        number: PreparedList(
-            words, subgraph_of(graph, WILDCARD, entry_tree(graph, variants, olabels, EntryCosts(0, costs, costs)))
-        )
-    }
+    tree = entry_tree(graph, variants, olabels, EntryCosts(0, costs, costs))
+    return {number: PreparedList(words, subgraph_of(graph, WILDCARD, pack(tree, [0])[0]))}
 
 
 def _all_variants(model: PhoneLexicon) -> Variants:

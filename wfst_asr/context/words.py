@@ -10,11 +10,13 @@ from wfst_asr.context.lists import (
     SAVED,
     PreparedList,
     entry_tree,
+    packed_with_promises,
     positive_weights,
     pronounce,
     subgraph_of,
     unit_bonuses,
 )
+from wfst_asr.context.rarity import bonus_shares, unigram_costs
 from wfst_asr.errors import FormatError, UnsupportedError
 from wfst_asr.graph import Graph, Options
 from wfst_asr.graph.build import assemble, compose_as_trees, with_glued_words
@@ -64,11 +66,13 @@ def new_words(graph: Graph, options: Options, entries: Sequence[Entry], number: 
     extra -= (lm_words == graph.language.unknown_word) * graph.language.discounts(ahead, options)  # as a known word's
     credit = 0.0
     if not graph.language.has_vocabulary:  # being listed then earns nothing by itself, so it earns a bias word's bonus
-        extra -= np.minimum(unit_bonuses(graph, variants), MAX_NEW_WORD_BONUS)
+        shares = bonus_shares(unigram_costs(graph, texts, known), graph)
+        extra -= np.minimum(shares * unit_bonuses(graph, variants), MAX_NEW_WORD_BONUS)
         credit = graph.defaults.lm_weight * max(0, -float(extra.min()))
     olabels = np.where(known < 0, number * MAX_WORDS + np.arange(len(texts)), known)
     tree = entry_tree(graph, variants, olabels, EntryCosts(lm_words, ahead + extra, net + extra))
-    return PreparedList(texts, subgraph_of(graph, OPEN, tree, credit), guessed=variants.guessed)
+    cells = packed_with_promises(graph, tree, 0, graph.defaults.lm_weight)
+    return PreparedList(texts, subgraph_of(graph, OPEN, cells, credit), guessed=variants.guessed)
 
 
 def _with_variants(graph: Graph, grammar: GrammarLanguage, entries: Sequence[Entry]) -> Graph:

@@ -23,7 +23,7 @@ from wfst_asr.lattice.confidence import Calibration
 _WIDENING, _NARROWING = 1.25, 0.9
 _MOST_WIDENINGS, _MOST_NARROWINGS, _MOST_MOVES = 6, 30, 12
 _ENOUGH_WORDS = 500  # fewer may hold no hard spot, and then any beam looks wide enough
-_TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1, "token_bonus": 0.5}
+_TOPOLOGY_STEPS = {"blank_penalty": 1.0, "ilm_weight": 0.1, "token_bonus": 1.0}
 _OPEN_STEPS = {"letter_bonus": 0.5, "unigram_discount": 0.3}
 _LIMITS = {option.name: option.metadata["range"] for option in fields(Options)}
 _FACTORS = ("lm_weight", "bias_weight")  # their steps multiply

@@ -190,8 +190,9 @@ class NGramLanguage(Language):
     def search_options(self, options: Options) -> dict[str, Any]:
         if not (options.unigram_discount and self.has_open_ngram(options)):
             return super().search_options(options)
-        discounts = self.word_discounts(np.arange(len(self.words), dtype=np.int32), options)
-        return super().search_options(options) | {"discounts": pointer(discounts.astype(np.float32))}
+        # A damaged graph may lack <unk> or a slot's word, and then the search reads word -1.
+        discounts = self.word_discounts(np.arange(-1, len(self.words), dtype=np.int32), options)
+        return super().search_options(options) | {"discounts": pointer(discounts.astype(np.float32)[1:])}
 
     def parts(self) -> tuple[dict[str, Any], Groups]:
         settings, groups = super().parts()

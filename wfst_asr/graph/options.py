@@ -36,7 +36,7 @@ class Options:
     closed_vocabulary: bool = _option(False, "Never spell out a word that the graph lacks.", 0)
     unknown_cost: float = _option(0.0, "The language model's cost of a spelled-out word, besides its letters.")
     letter_bonus: float = _option(0.0, "Taken off an n-gram's cost for each letter, if words may be spelled out.")
-    token_bonus: float = _option(0.0, "Taken off a transducer's cost for each token, wherever `letter_bonus` is.")
+    token_bonus: float = _option(0.0, "As `letter_bonus`, for each token of a transducer.")
     unigram_discount: float = _option(0.0, "Move each word's unigram cost this share of the way to the mean.", 0, 1)
     escape_cost: float = _option(0.0, "The cost of leaving an n-gram for the model's own words; 0 forbids it.", 0)
     bias_weight: float = _option(1.0, "Multiplies every bias phrase's bonus.", 0)

@@ -92,7 +92,8 @@ class TransducerSearch(Search):
         super().__init__(search_graph)
         self._networks, self._transducer, self._n_tokens = networks, transducer, networks.n_tokens
         self._durations, self._ilm_weight = list(transducer.durations), options.ilm_weight
-        self._token_bonus = options.token_bonus * search_graph.graph.language.has_open_ngram(options)
+        earns_bonus = search_graph.graph.language.has_open_ngram(options)
+        self._token_bonus = options.lm_weight * options.token_bonus if earns_bonus else 0.0
         if len(self._durations) > lib.MAX_DURATIONS:
             raise FormatError(f"the model has over {lib.MAX_DURATIONS} durations; use one with fewer")
         size = getattr(transducer, "context_size", None)

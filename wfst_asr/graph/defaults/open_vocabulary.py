@@ -22,13 +22,11 @@ def fitted(defaults: ModelDefaults, words: Sequence[str], word_costs: NDArray[np
     """`word_costs` are the n-gram's out of context, and `letters` spell all of its words."""
     options = defaults.ngram
     trust = max(_HARMLESS_RISK / max(_risk(word_costs), _HARMLESS_RISK), defaults.least_trust)
-    scale = (
-        _entropy(letters) / _ENGLISH_ENTROPY if options.letter_bonus > 0 else 1
-    )  # a penalty only offsets `token_bonus`
+    # A negative letter bonus only offsets the token bonus, whatever the script.
+    scale = _entropy(letters) / _ENGLISH_ENTROPY if options.letter_bonus > 0 else 1
     options = options.replace(
         lm_weight=round(trust * options.lm_weight, 2),
         ilm_weight=round(trust * options.ilm_weight, 2),
-        token_bonus=round(trust * options.token_bonus, 2),
         letter_bonus=round(options.letter_bonus * scale, 1),
     )
     return _widened(options) if has_unspaced("".join(words)) else options

@@ -270,7 +270,7 @@ static void choose_contexts(Search *search) {
         predictor->next[i].place = -1;
     }
     predictor->next[search->current.at->last_label].place = 0;
-    const float cutoff = min_float(context_cutoff(search, search->next_cutoff), search->current_cutoff);
+    const float cutoff = context_cutoff(search, search->next_cutoff);
     rank_contexts(search, predictor->most_credit == 0);
     keep_best(predictor, cutoff);
     predictor->deaf_before = deaf_before(predictor); /* what is emitted only for a promise is no sign of speech */
@@ -280,10 +280,20 @@ static void choose_contexts(Search *search) {
     }
 }
 
+/* Most tokens go with their contexts, so `max_active` counts only those that stay. Counting all, the first letters of a
+ * list would crowd out the tokens that spell, and leave only dead ends. */
+static float staying_cutoff(const Search *search) {
+    int32_t n = 0;
+    for (const Token *token = search->current.at; token < search->current.at + search->current.n; token++)
+        n += search->predictor->next[token->last_label].place >= 0;
+    return n > search->options.max_active ? search->current_cutoff : search->next_cutoff;
+}
+
 /* List the chosen contexts, cheapest first, and drop the tokens of the others. */
 static void prune_contexts(Search *search) {
     Predictor *predictor = search->predictor;
     choose_contexts(search);
+    search->current_cutoff = staying_cutoff(search);
     predictor->n_current = 0;
     for (const Ranked *ranked = predictor->ranked; ranked < predictor->ranked + predictor->n_next; ranked++) {
         PredictorContext *context = predictor->next + ranked->context;

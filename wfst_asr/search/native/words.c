@@ -1,8 +1,8 @@
 /* What happens at the edges of words: the n-gram, the bias phrases, and words that are spelled out.
  *
- * A path may also escape from the n-gram, for any number of words. Those are spelled out at no cost and earn no letter
- * bonus, as if there were no language model. So the n-gram counts only where it predicts the speech at less than that
- * bonus a letter. */
+ * A path may also escape from the n-gram, for any number of words. Those are spelled out at no cost and earn no
+ * bonus, as if there were no language model. So the n-gram counts only where it predicts the speech for less than its
+ * bonuses. */
 #include "lm/native/advance.h"
 #include "search/native/spans.h"
 #include "search/native/subgraphs.h"
