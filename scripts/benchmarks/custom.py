@@ -35,8 +35,8 @@ def rare_words() -> list[str]:
 
 def bias(part: str) -> None:
     """Decode with the books' trigram and each utterance's list. `speed` is in times real time, and includes preparing
-    each list. The second table is pyctcdecode's, with the same lists as hotwords. The totals of `ctc-char/test` had
-    been seen with earlier bonuses; these were chosen on the tuning sets.
+    each list. The second table is pyctcdecode's, with the same lists as hotwords. The totals of `ctc-char/test` were
+    seen twice with other bonuses, before these were chosen on the tuning sets.
     """
     tables, rare, rng = list(map(read_bias, LISTS)), rare_words(), random.Random(0)
     for name in ("ctc-char", "ctc-bpe", "librispeech-hmm"):

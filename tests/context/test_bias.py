@@ -107,10 +107,10 @@ def test_weights_scale_the_bonus(decoder):
 
 
 def test_the_first_letters_of_a_long_list_cannot_crowd_out_the_words_that_are_spelled():
-    rng, text = np.random.default_rng(0), "but such a queer thing never happens " * 3
-    entries = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) for _ in range(2000)]
-    decoder = Decoder(compile_graph(model=(model := echo_model()), lm=ngram()), model=model, max_active=2)
-    result = decoder.decode(frames_of(text.strip(), margin=7), bias=entries)
+    rng, text = np.random.default_rng(0), "but such a queer thing never happens " * 2
+    entries = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), 9)) for _ in range(3000)]
+    decoder = Decoder(compile_graph(model=(model := echo_model()), lm=ngram()), model=model, max_active=1)
+    result = decoder.decode(frames_of(text.strip(), margin=4), bias=entries)
     assert (result.complete, result.text) == (True, text.strip())
 
 

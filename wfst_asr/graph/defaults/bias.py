@@ -20,7 +20,7 @@ class BiasDefaults(NamedTuple):
     promise_per_unit: float = 0.0  # and then for each letter
 
 
-CHARACTERS = BiasDefaults(per_unit=6, free_per_unit=4.2, slack=2, half=12, rare_cost=13, grammar_share=0.45)
+CHARACTERS = BiasDefaults(per_unit=5.9, free_per_unit=4.1, slack=1.8, half=12, rare_cost=11.5, grammar_share=0.45)
 PIECES = CHARACTERS._replace(per_unit=4.4, free_per_unit=3.6, slack=1.6, rare_cost=14)
 # A predictor will make up any word for about 15 nats, so its bonuses level off below that.
 TRANSDUCER = BiasDefaults(
