@@ -72,7 +72,8 @@ def table(name: str, tuned_speech: list[str], tuned_lms: list[str]) -> None:
     The n-grams are of the ten example sentences, of seven software licences, and books3. Clean speech is the
     test set of `ctc-char` or `ctc-bpe` or, for a transducer, `audio`. Noisy speech is a third of `speech/test` in
     kitchen noise at 6 dB. AN4 is letters and digits, and `home` is English commands; both leave out the clips that
-    chose the defaults. These test sets had been seen with earlier defaults.
+    chose the defaults. These test sets had been seen with other defaults. Those of Parakeet CTC were then chosen
+    again, on a larger tuning set.
     """
     for speech in SPEECH:
         frames, texts = read_speech(name, speech)

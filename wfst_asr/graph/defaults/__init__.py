@@ -32,9 +32,7 @@ _CHARACTERS = ModelDefaults(
     free=Options(beam=10, lm_weight=0.5),
 )
 _PIECES = _CHARACTERS._replace(
-    ngram=_CHARACTERS.ngram.replace(
-        lm_weight=0.25, unigram_discount=0.8, letter_bonus=2.4, unknown_cost=0, escape_cost=6
-    ),
+    ngram=_CHARACTERS.ngram.replace(lm_weight=0.2, unigram_discount=0.4, letter_bonus=2.9, escape_cost=5),
     least_trust=1,
     grammar=grammar.PIECES,
     bias=bias.PIECES,
@@ -47,6 +45,7 @@ _TRANSDUCER = _PIECES._replace(
         context_share=0.3,
         max_active=6,
         lm_weight=0.22,
+        unigram_discount=0.8,
         token_bonus=3.6,
         letter_bonus=0,
         unknown_cost=2,
